@@ -1,0 +1,1 @@
+//! Users, lockout, API keys and import formats.

@@ -1,0 +1,1 @@
+//! Load harness, peers and drills.

@@ -1,0 +1,1 @@
+//! A blocking, pooled HTTP client for authbase gateways.

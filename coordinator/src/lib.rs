@@ -1,0 +1,1 @@
+//! Liveness, election and watches, on ZooKeeper or embedded.

@@ -1,0 +1,1 @@
+//! The catalog, placement, balance and repair.

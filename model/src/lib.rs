@@ -1,0 +1,1 @@
+//! Rows, cells, guarded mutations and key ranges.

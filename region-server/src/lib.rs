@@ -1,0 +1,1 @@
+//! Raft groups, their log and their rows.

@@ -1,0 +1,1 @@
+//! Takes a row request to its region's leader.

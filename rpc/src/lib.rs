@@ -1,0 +1,1 @@
+//! Peer messages, framing and mutual TLS.
