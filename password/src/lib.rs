@@ -1,1 +1,26 @@
-//! Parses, checks and makes password hashes.
+//! Parses, checks and makes password hashes. No I/O, no threads.
+//!
+//! Invariant: a string that [`PasswordHash::parse`] accepts can be checked within the cost
+//! caps. Otherwise one imported hash could hold a hashing worker, or the memory, for good.
+
+mod formats;
+mod hash;
+mod method;
+mod new;
+mod scheme;
+
+pub use hash::{HashError, PasswordHash};
+pub use method::Scratch;
+pub use new::{DECOY_HASH, HashingFailed, PolicyError, check_new_password, hash_password};
+pub use scheme::Scheme;
+
+/// The fewest characters of a new password.
+pub const PASSWORD_CHARS_MIN: usize = 15;
+/// A longer password is neither set nor checked.
+pub const PASSWORD_BYTES_MAX: usize = 1024;
+/// The longest hash string.
+pub const HASH_BYTES_MAX: usize = 1024;
+/// The most memory that checking any accepted hash needs.
+pub const MEMORY_BYTES_MAX: usize = 256 << 20;
+/// The memory that making or checking a new hash needs.
+pub const DEFAULT_MEMORY_BYTES: usize = new::MEMORY_KIB as usize * 1024;

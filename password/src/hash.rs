@@ -1,0 +1,108 @@
+//! A parsed hash, and the check of a password against it.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use subtle::ConstantTimeEq;
+
+use crate::method::{Method, Scratch};
+use crate::{HASH_BYTES_MAX, PASSWORD_BYTES_MAX, Scheme, formats, new};
+
+/// A shorter digest would let wrong passwords through by chance.
+const DIGEST_BYTES_MIN: usize = 16;
+/// bcrypt ignores the rest of a longer password.
+const BCRYPT_BYTES_READ: usize = 72;
+
+/// Why a string is not an acceptable hash. It never quotes the string, which may be a password.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum HashError {
+    #[error("the password hash is in no known scheme (plain text is never taken for a hash)")]
+    UnknownScheme,
+    #[error("the password hash uses {0}, which is not supported")]
+    Unsupported(&'static str),
+    #[error("the {0} hash is damaged or cut short")]
+    Malformed(Scheme),
+    #[error("the {scheme} hash costs too much to check: the cap is {cap}")]
+    TooCostly { scheme: Scheme, cap: &'static str },
+    #[error("the password hash is longer than {HASH_BYTES_MAX} bytes")]
+    TooLong,
+}
+
+/// A well-formed hash within the cost caps.
+#[derive(Clone)]
+pub struct PasswordHash<'a> {
+    pub(crate) method: Method,
+    pub(crate) salt: Cow<'a, [u8]>,
+    pub(crate) digest: Cow<'a, [u8]>,
+}
+
+impl<'a> PasswordHash<'a> {
+    /// Decodes the string and checks its cost. It hashes nothing.
+    pub fn parse(text: &'a str) -> Result<Self, HashError> {
+        if text.len() > HASH_BYTES_MAX {
+            return Err(HashError::TooLong);
+        }
+        let hash = formats::parse(text)?;
+        let (scheme, length) = (hash.scheme(), hash.digest.len());
+        if length < DIGEST_BYTES_MIN || hash.method.fixed_length().is_some_and(|n| n != length) {
+            return Err(HashError::Malformed(scheme));
+        }
+        match hash.method.exceeded_cap(length) {
+            Some(cap) => Err(HashError::TooCostly { scheme, cap }),
+            None => Ok(hash),
+        }
+    }
+
+    pub fn scheme(&self) -> Scheme {
+        self.method.scheme()
+    }
+
+    /// The memory that one check needs, leaving out a few kilobytes of state.
+    pub fn memory_bytes(&self) -> usize {
+        usize::try_from(self.method.memory_bytes()).unwrap_or(usize::MAX)
+    }
+
+    /// `normalized` says that the hash was made from the password's NFC form.
+    pub fn verify(&self, password: &str, normalized: bool, scratch: &mut Scratch) -> bool {
+        self.verify_bytes(password.as_bytes(), normalized, scratch)
+    }
+
+    /// As [`Self::verify`], for a password that need not be UTF-8.
+    pub fn verify_bytes(&self, password: &[u8], normalized: bool, scratch: &mut Scratch) -> bool {
+        if password.is_empty() || password.len() > PASSWORD_BYTES_MAX {
+            return false;
+        }
+        let composed = str::from_utf8(password).ok().filter(|_| normalized).map(new::nfc);
+        let password = composed.as_deref().map_or(password, str::as_bytes);
+        // Hash first, so that a NUL does not make the refusal quicker.
+        let digest = self.method.derive(password, &self.salt, self.digest.len(), scratch);
+        let ambiguous = self.method.confuses_nul() && password.contains(&0);
+        digest.is_some_and(|digest| digest.ct_eq(&self.digest).into()) && !ambiguous
+    }
+
+    /// True for all but Argon2id with at least the default memory and work.
+    pub fn is_weaker_than_default(&self) -> bool {
+        let Method::Argon2 { algorithm, version, params } = &self.method else { return true };
+        let work = u64::from(params.m_cost()) * u64::from(params.t_cost());
+        *algorithm != argon2::Algorithm::Argon2id
+            || *version != argon2::Version::V0x13
+            || params.m_cost() < new::MEMORY_KIB
+            || work < u64::from(new::MEMORY_KIB * new::PASSES)
+    }
+
+    /// Whether to replace this hash by a new one of `password`, which has just passed.
+    ///
+    /// When bcrypt has read all its 72 bytes, `password` may differ from the real one further
+    /// on, and a hash of it would lock the real one out.
+    pub fn can_upgrade(&self, password: &str) -> bool {
+        let longest = password.len().max(new::nfc(password).len());
+        let maybe_cut = self.scheme() == Scheme::Bcrypt && longest >= BCRYPT_BYTES_READ;
+        self.is_weaker_than_default() && !maybe_cut
+    }
+}
+
+impl fmt::Debug for PasswordHash<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "PasswordHash({})", self.scheme())
+    }
+}
