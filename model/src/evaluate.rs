@@ -1,0 +1,329 @@
+//! Runs a mutation on a row.
+//!
+//! Invariant: the result depends on the arguments alone. Otherwise replicas would drift apart.
+
+use std::cmp::Reverse;
+
+use serde::Deserialize;
+
+use crate::mutation::Part;
+use crate::row::{RowWriter, newest};
+use crate::{
+    Cell, Column, Condition, Family, Mutation, Op, ROW_BYTES_MAX, RecordKind, Refusal, Row, Stamp,
+    Table,
+};
+
+/// The times that a write is judged by.
+#[derive(Clone, Copy, Debug)]
+pub struct Moment {
+    /// Cells expired by now are hidden from conditions.
+    pub now: Stamp,
+    /// Cells expired by this are removed. It trails `now` after a clock jump.
+    pub horizon: Stamp,
+}
+
+#[derive(Debug, Default)]
+pub struct Effect<'a> {
+    pub case: Option<u8>,
+    /// The new row, unless it is unchanged.
+    pub row: Option<Row>,
+    pub returned: Row,
+    pub records: Vec<NewRecord<'a>>,
+}
+
+#[derive(Debug)]
+pub struct NewRecord<'a> {
+    pub kind: RecordKind,
+    pub label: &'a [u8],
+    pub note: &'a [u8],
+}
+
+/// Any case that runs, even one with no operations, also tidies away what has expired.
+pub fn evaluate<'a>(
+    mutation: &'a Mutation,
+    stored: &Row,
+    table: &Table,
+    moment: Moment,
+) -> Result<Effect<'a>, Refusal> {
+    let tidied = stored.clone().visible(table, moment.horizon.millis());
+    let mut draft = Draft { base: &tidied, table, now_ms: moment.now.millis(), opened: Vec::new() };
+    let mut effect = Effect::default();
+    let mut returns = Vec::new();
+    let mut note: &[u8] = &[];
+    let mut cases_seen = 0;
+    let mut changed = false;
+
+    for part in parse::<Part>(&mutation.0) {
+        match part? {
+            Part::Return(column) => returns.push(column),
+            Part::Note(bytes) => note = bytes,
+            Part::Case { conditions, ops } if effect.case.is_none() => {
+                if draft.satisfies(conditions)? {
+                    effect.case = Some(u8::try_from(cases_seen).map_err(|_| Refusal::Malformed)?);
+                    changed = draft.run(ops, &mut effect.records)?
+                        || tidied.as_bytes().len() != stored.as_bytes().len();
+                }
+                cases_seen += 1;
+            }
+            Part::Case { .. } => {}
+        }
+    }
+
+    effect.records.iter_mut().for_each(|record| record.note = note);
+    for column in &returns {
+        draft.family(column.family)?;
+    }
+    effect.returned =
+        Row::from_cells(returns.iter().filter_map(|&column| draft.opened_cell(column)));
+    if changed {
+        let row = draft.finish();
+        if row.as_bytes().len() > ROW_BYTES_MAX.max(stored.as_bytes().len()) {
+            return Err(Refusal::RowTooLarge);
+        }
+        effect.row = Some(row);
+    }
+    Ok(effect)
+}
+
+fn parse<'a, T: Deserialize<'a>>(mut bytes: &'a [u8]) -> impl Iterator<Item = Result<T, Refusal>> {
+    std::iter::from_fn(move || {
+        (!bytes.is_empty()).then(|| {
+            let (value, rest) = postcard::take_from_bytes(bytes).map_err(|_| Refusal::Malformed)?;
+            bytes = rest;
+            Ok(value)
+        })
+    })
+}
+
+enum Value<'a> {
+    Borrowed(&'a [u8]),
+    Number([u8; 8]),
+    Owned(Vec<u8>),
+}
+
+struct Version<'a> {
+    qualifier: &'a [u8],
+    timestamp: u64,
+    value: Value<'a>,
+}
+
+/// A family decoded for editing. The others are copied as they are.
+struct OpenFamily<'a> {
+    schema: &'a Family,
+    versions: Vec<Version<'a>>,
+}
+
+impl<'a> OpenFamily<'a> {
+    fn cell<'s>(&'s self, version: &'s Version<'a>) -> Cell<'s> {
+        let value = match &version.value {
+            Value::Borrowed(bytes) => *bytes,
+            Value::Number(bytes) => bytes,
+            Value::Owned(bytes) => bytes,
+        };
+        let Version { qualifier, timestamp, .. } = *version;
+        Cell { family: self.schema.name.as_bytes(), qualifier, timestamp, value }
+    }
+
+    /// Where the column's versions at or before `timestamp` start.
+    fn position(&self, qualifier: &[u8], timestamp: u64) -> usize {
+        let wanted = (qualifier, Reverse(timestamp));
+        self.versions.partition_point(|v| (v.qualifier, Reverse(v.timestamp)) < wanted)
+    }
+
+    fn newest(&self, qualifier: &[u8]) -> Option<&Version<'a>> {
+        self.versions.get(self.position(qualifier, u64::MAX)).filter(|v| v.qualifier == qualifier)
+    }
+
+    fn live(&self, qualifier: &[u8], now_ms: u64) -> Option<Cell<'_>> {
+        let newest = self.newest(qualifier)?;
+        (!self.schema.is_expired(newest.timestamp, now_ms)).then(|| self.cell(newest))
+    }
+
+    fn put(&mut self, version: Version<'a>) {
+        let at = self.position(version.qualifier, version.timestamp);
+        match self.versions.get_mut(at) {
+            Some(old)
+                if old.qualifier == version.qualifier
+                    && (old.timestamp == version.timestamp || self.schema.versions == 1) =>
+            {
+                *old = version;
+            }
+            _ => self.versions.insert(at, version),
+        }
+    }
+
+    /// A version timed in the future must not hide a later write.
+    fn put_newest(&mut self, qualifier: &'a [u8], now_ms: u64, value: Value<'a>) {
+        let timestamp = self.newest(qualifier).map_or(now_ms, |old| old.timestamp.max(now_ms));
+        self.put(Version { qualifier, timestamp, value });
+    }
+
+    fn delete(&mut self, qualifier: &[u8], from: u64, down_to: u64) {
+        let start = self.position(qualifier, from);
+        let doomed = self.versions[start..]
+            .iter()
+            .take_while(|v| v.qualifier == qualifier && v.timestamp >= down_to)
+            .count();
+        self.versions.drain(start..start + doomed);
+    }
+}
+
+struct Draft<'a> {
+    base: &'a Row,
+    table: &'a Table,
+    now_ms: u64,
+    opened: Vec<OpenFamily<'a>>,
+}
+
+impl<'a> Draft<'a> {
+    fn opened_at(&self, name: &[u8]) -> Option<usize> {
+        self.opened.iter().position(|family| family.schema.name.as_bytes() == name)
+    }
+
+    fn family(&mut self, name: &[u8]) -> Result<&mut OpenFamily<'a>, Refusal> {
+        if let Some(at) = self.opened_at(name) {
+            return Ok(&mut self.opened[at]);
+        }
+        let unknown = || Refusal::UnknownFamily(String::from_utf8_lossy(name).into_owned());
+        let schema = self.table.family(name).ok_or_else(unknown)?;
+        let mut versions = Vec::with_capacity(16);
+        versions.extend(self.base.family(name).map(
+            |Cell { qualifier, timestamp, value, .. }| Version {
+                qualifier,
+                timestamp,
+                value: Value::Borrowed(value),
+            },
+        ));
+        self.opened.push(OpenFamily { schema, versions });
+        Ok(self.opened.last_mut().expect("just pushed"))
+    }
+
+    fn opened_cell(&self, column: Column<'_>) -> Option<Cell<'_>> {
+        self.opened[self.opened_at(column.family)?].live(column.qualifier, self.now_ms)
+    }
+
+    fn cell(&mut self, column: Column<'_>) -> Result<Option<Cell<'_>>, Refusal> {
+        let now_ms = self.now_ms;
+        Ok(self.family(column.family)?.live(column.qualifier, now_ms))
+    }
+
+    fn number(&mut self, column: Column<'_>) -> Result<Option<i64>, Refusal> {
+        self.cell(column)?.map(|cell| cell.number().ok_or(Refusal::NotANumber)).transpose()
+    }
+
+    fn satisfies(&mut self, conditions: &[u8]) -> Result<bool, Refusal> {
+        let now_ms = self.now_ms as i64;
+        for condition in parse(conditions) {
+            let holds = match condition? {
+                Condition::Present(column) => self.cell(column)?.is_some(),
+                Condition::Absent(column) => self.cell(column)?.is_none(),
+                Condition::Bytes(column, compare, constant) => {
+                    compare.holds(self.cell(column)?.map_or(&[][..], |c| c.value).cmp(constant))
+                }
+                Condition::Number(column, compare, constant) => {
+                    compare.holds(self.number(column)?.unwrap_or(0).cmp(&constant))
+                }
+                Condition::Time(column, compare) => {
+                    self.number(column)?.is_some_and(|time| compare.holds(time.cmp(&now_ms)))
+                }
+            };
+            if !holds {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Returns whether any operation was on the row itself.
+    fn run<'m: 'a>(
+        &mut self,
+        ops: &'m [u8],
+        records: &mut Vec<NewRecord<'m>>,
+    ) -> Result<bool, Refusal> {
+        let mut changed = false;
+        for op in parse(ops) {
+            match op? {
+                Op::Record(kind, _) if records.iter().any(|record| record.kind == kind) => {
+                    return Err(Refusal::Malformed);
+                }
+                Op::Record(kind, label) => records.push(NewRecord { kind, label, note: &[] }),
+                op => {
+                    self.edit(op)?;
+                    changed = true;
+                }
+            }
+        }
+        Ok(changed)
+    }
+
+    fn edit(&mut self, op: Op<'a>) -> Result<(), Refusal> {
+        let now_ms = self.now_ms;
+        let number = |number: Option<i64>| {
+            number.map(|number| Value::Number(number.to_be_bytes())).ok_or(Refusal::Overflow)
+        };
+        let (column, value) = match op {
+            Op::Put(column, value) => (column, Value::Borrowed(value)),
+            Op::PutNumber(column, value) => (column, number(Some(value))?),
+            Op::PutTime(column, offset) => (column, number((now_ms as i64).checked_add(offset))?),
+            Op::Increment(column, by) => {
+                (column, number(self.number(column)?.unwrap_or(0).checked_add(by))?)
+            }
+            Op::Append(column, tail) => {
+                let head = self.cell(column)?.map_or(&[][..], |cell| cell.value);
+                (column, Value::Owned([head, tail].concat()))
+            }
+            Op::PutAt(Column { family, qualifier }, timestamp, value) => {
+                let value = Value::Borrowed(value);
+                self.family(family)?.put(Version { qualifier, timestamp, value });
+                return Ok(());
+            }
+            _ => return self.delete(op),
+        };
+        self.family(column.family)?.put_newest(column.qualifier, now_ms, value);
+        Ok(())
+    }
+
+    fn delete(&mut self, op: Op<'a>) -> Result<(), Refusal> {
+        match op {
+            Op::Delete(column) => self.family(column.family)?.delete(column.qualifier, u64::MAX, 0),
+            Op::DeleteUpTo(column, up_to) => {
+                self.family(column.family)?.delete(column.qualifier, up_to, 0);
+            }
+            Op::DeleteVersion(Column { family, qualifier }, timestamp) => {
+                let family = self.family(family)?;
+                if let Some(at) = timestamp.or(family.newest(qualifier).map(|v| v.timestamp)) {
+                    family.delete(qualifier, at, at);
+                }
+            }
+            Op::DeleteFamily(family, up_to) => {
+                self.family(family)?.versions.retain(|version| version.timestamp > up_to);
+            }
+            Op::DeleteRow(up_to) => {
+                for family in &self.table.families {
+                    self.delete(Op::DeleteFamily(family.name.as_bytes(), up_to))?;
+                }
+            }
+            _ => return Err(Refusal::Malformed),
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Row {
+        let mut writer = RowWriter::with_capacity(self.base.as_bytes().len() + 64);
+        let mut blocks = self.base.blocks().peekable();
+        for Family { name, since, versions, .. } in &self.table.families {
+            let name = name.as_bytes();
+            let block = blocks.next_if(|block| block.name == name);
+            if let Some(family) = self.opened_at(name).map(|at| &self.opened[at]) {
+                let cells = family.versions.iter().map(|version| family.cell(version));
+                writer.cells(name, *since, newest(cells, *versions));
+            } else if let Some(block) = block {
+                writer.block(block);
+            }
+        }
+        writer.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests;

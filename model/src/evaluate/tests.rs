@@ -1,0 +1,112 @@
+use super::*;
+use crate::Compare;
+
+const NAME: Column = Column::new(b"a", b"name");
+const COUNT: Column = Column::new(b"a", b"count");
+const KEPT: Column = Column::new(b"three", b"q");
+const BRIEF: Column = Column::new(b"ttl", b"q");
+
+fn table() -> Table {
+    let three = Family { versions: 3, ..Family::new("three") };
+    let ttl = Family { ttl_seconds: Some(10), ..Family::new("ttl") };
+    Table::new("t", [Family::new("a"), three, ttl])
+}
+
+fn at(ms: u64) -> Moment {
+    Moment { now: Stamp(ms * 1000), horizon: Stamp(ms * 1000) }
+}
+
+fn after(row: &Row, ms: u64, ops: &[Op]) -> Row {
+    evaluate(&Mutation::of(ops), row, &table(), at(ms)).unwrap().row.unwrap()
+}
+
+fn refusal(row: &Row, ops: &[Op]) -> Refusal {
+    evaluate(&Mutation::of(ops), row, &table(), at(1)).unwrap_err()
+}
+
+fn timestamps(row: &Row) -> Vec<u64> {
+    row.cells().map(|cell| cell.timestamp).collect()
+}
+
+#[test]
+fn the_first_case_that_holds_runs_alone() {
+    let row = after(&Row::default(), 1, &[Op::Put(NAME, b"ada")]);
+    let mutation = Mutation::builder()
+        .case(&[Condition::Absent(NAME)], &[Op::Increment(COUNT, 100)])
+        .case(
+            &[Condition::Bytes(NAME, Compare::Equal, b"ada")],
+            &[Op::Increment(COUNT, 2), Op::Record(RecordKind(1), b"label")],
+        )
+        .case(&[], &[Op::DeleteRow(u64::MAX)])
+        .returning(&[COUNT])
+        .note(b"note")
+        .build();
+
+    let effect = evaluate(&mutation, &row, &table(), at(2)).unwrap();
+
+    assert_eq!(effect.case, Some(1));
+    assert_eq!(effect.returned.number(COUNT), Some(2));
+    assert_eq!(effect.returned.value(NAME), None);
+    assert_eq!(effect.row.unwrap().value(NAME), Some(&b"ada"[..]));
+    assert_eq!((effect.records[0].label, effect.records[0].note), (&b"label"[..], &b"note"[..]));
+}
+
+#[test]
+fn no_case_means_no_change() {
+    let mutation =
+        Mutation::builder().case(&[Condition::Time(COUNT, Compare::Less)], &[Op::Delete(NAME)]);
+    let mutation = mutation.build();
+    let effect = evaluate(&mutation, &Row::default(), &table(), at(5)).unwrap();
+    assert_eq!((effect.case, effect.row), (None, None));
+}
+
+#[test]
+fn a_family_keeps_its_newest_versions() {
+    let puts = [4, 1, 3, 2].map(|timestamp| Op::PutAt(KEPT, timestamp, b"v"));
+    let row = after(&Row::default(), 9, &puts);
+    assert_eq!(timestamps(&row), [4, 3, 2]);
+    assert_eq!(timestamps(&after(&row, 9, &[Op::DeleteVersion(KEPT, None)])), [3, 2]);
+    assert_eq!(timestamps(&after(&row, 9, &[Op::DeleteVersion(KEPT, Some(3))])), [4, 2]);
+    assert_eq!(timestamps(&after(&row, 9, &[Op::DeleteUpTo(KEPT, 3)])), [4]);
+    assert!(after(&row, 9, &[Op::DeleteRow(4)]).is_empty());
+
+    let fewer = table().altered(&[Family::new("three")], &[]).unwrap();
+    assert_eq!(timestamps(&row.visible(&fewer, 9)), [4]);
+}
+
+#[test]
+fn an_older_version_never_replaces_a_newer_one() {
+    let row = after(&Row::default(), 9, &[Op::PutAt(NAME, 5, b"new"), Op::PutAt(NAME, 4, b"old")]);
+    assert_eq!(row.cells().map(|cell| cell.value).collect::<Vec<_>>(), [b"new"]);
+}
+
+#[test]
+fn a_clock_jump_hides_cells_but_only_the_horizon_removes_them() {
+    let row = after(&Row::default(), 1000, &[Op::Put(BRIEF, b"v")]);
+    assert!(!row.clone().visible(&table(), 10_999).is_empty());
+    assert!(row.clone().visible(&table(), 11_000).is_empty());
+
+    let jumped = Moment { now: at(99_000).now, horizon: at(2000).horizon };
+    let mutation = Mutation::builder().case(&[Condition::Absent(BRIEF)], &[Op::Put(NAME, b"n")]);
+    let kept = evaluate(&mutation.build(), &row, &table(), jumped).unwrap().row.unwrap();
+    assert!(kept.value(BRIEF).is_some());
+    assert!(after(&row, 11_000, &[]).is_empty());
+}
+
+#[test]
+fn a_dropped_family_stays_gone_when_its_name_returns() {
+    let row = after(&Row::default(), 1, &[Op::Put(NAME, b"old")]);
+    let dropped = table().altered(&[], &["a".into()]).unwrap();
+    let again = dropped.altered(&[Family::new("a")], &[]).unwrap();
+    assert!(row.visible(&again, 1).is_empty());
+}
+
+#[test]
+fn bad_operations_are_refused() {
+    let row = after(&Row::default(), 1, &[Op::Put(NAME, b"x"), Op::PutNumber(COUNT, i64::MAX)]);
+    let unknown = Op::Put(Column::new(b"zz", b"q"), b"");
+    assert_eq!(refusal(&row, &[unknown]), Refusal::UnknownFamily("zz".into()));
+    assert_eq!(refusal(&row, &[Op::Increment(NAME, 1)]), Refusal::NotANumber);
+    assert_eq!(refusal(&row, &[Op::Increment(COUNT, 1)]), Refusal::Overflow);
+    assert_eq!(refusal(&row, &[Op::Append(NAME, &vec![0; ROW_BYTES_MAX])]), Refusal::RowTooLarge);
+}

@@ -1,0 +1,213 @@
+//! The only write: a guarded, atomic change of one row.
+//!
+//! A mutation is a list of cases. The first whose conditions all hold runs its operations. It is
+//! built straight into the bytes that are sent, logged and evaluated.
+
+use std::fmt;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::row::{as_bytes, encode};
+use crate::{RecordKind, Row, Stamp};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Column<'a> {
+    #[serde(serialize_with = "as_bytes")]
+    pub family: &'a [u8],
+    #[serde(serialize_with = "as_bytes")]
+    pub qualifier: &'a [u8],
+}
+
+impl<'a> Column<'a> {
+    pub const fn new(family: &'a [u8], qualifier: &'a [u8]) -> Self {
+        Self { family, qualifier }
+    }
+}
+
+/// Read as "stored value, comparison, constant".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Compare {
+    Less,
+    LessOrEqual,
+    Equal,
+    NotEqual,
+    GreaterOrEqual,
+    Greater,
+}
+
+impl Compare {
+    pub fn holds(self, ordering: std::cmp::Ordering) -> bool {
+        match self {
+            Self::Less => ordering.is_lt(),
+            Self::LessOrEqual => ordering.is_le(),
+            Self::Equal => ordering.is_eq(),
+            Self::NotEqual => ordering.is_ne(),
+            Self::GreaterOrEqual => ordering.is_ge(),
+            Self::Greater => ordering.is_gt(),
+        }
+    }
+}
+
+/// A test of a column's newest version.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Condition<'a> {
+    Present(#[serde(borrow)] Column<'a>),
+    Absent(Column<'a>),
+    /// An absent cell is empty.
+    Bytes(Column<'a>, Compare, #[serde(serialize_with = "as_bytes")] &'a [u8]),
+    /// An absent cell is 0.
+    Number(Column<'a>, Compare, i64),
+    /// Compares a number of milliseconds with the write's stamp. False for an absent cell.
+    Time(Column<'a>, Compare),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Op<'a> {
+    /// Becomes the newest version, timed by the write's stamp.
+    Put(#[serde(borrow)] Column<'a>, #[serde(serialize_with = "as_bytes")] &'a [u8]),
+    /// A version at the caller's timestamp, replacing one already there.
+    PutAt(Column<'a>, u64, #[serde(serialize_with = "as_bytes")] &'a [u8]),
+    PutNumber(Column<'a>, i64),
+    /// Puts the write's stamp, in milliseconds, plus this many.
+    PutTime(Column<'a>, i64),
+    Increment(Column<'a>, i64),
+    Append(Column<'a>, #[serde(serialize_with = "as_bytes")] &'a [u8]),
+    /// Every version.
+    Delete(Column<'a>),
+    /// The versions at or before a timestamp.
+    DeleteUpTo(Column<'a>, u64),
+    /// The version at a timestamp, or the newest.
+    DeleteVersion(Column<'a>, Option<u64>),
+    /// The family's cells at or before a timestamp (`u64::MAX` for all).
+    DeleteFamily(#[serde(serialize_with = "as_bytes")] &'a [u8], u64),
+    /// The row's cells at or before a timestamp (`u64::MAX` for all).
+    DeleteRow(u64),
+    /// Adds a side record with this label, the mutation's note and its returned cells.
+    /// At most one of each kind.
+    Record(RecordKind, #[serde(serialize_with = "as_bytes")] &'a [u8]),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Part<'a> {
+    Case {
+        #[serde(serialize_with = "as_bytes")]
+        conditions: &'a [u8],
+        #[serde(serialize_with = "as_bytes")]
+        ops: &'a [u8],
+    },
+    Return(Column<'a>),
+    Note(#[serde(serialize_with = "as_bytes")] &'a [u8]),
+}
+
+/// Cheap to clone. The default has no cases: it changes nothing, but under a request ID already
+/// used it still gets that request's answer.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mutation(pub(crate) Bytes);
+
+impl Mutation {
+    pub fn builder() -> MutationBuilder {
+        MutationBuilder::default()
+    }
+
+    /// One case, with no conditions.
+    pub fn of(ops: &[Op<'_>]) -> Self {
+        Self::builder().case(&[], ops).build()
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+}
+
+/// Values may be secrets.
+impl fmt::Debug for Mutation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Mutation({} bytes)", self.0.len())
+    }
+}
+
+/// A hot path can build its constant parts once, and `extend` each mutation with them.
+#[derive(Default)]
+pub struct MutationBuilder {
+    parts: Vec<u8>,
+    scratch: Vec<u8>,
+}
+
+impl MutationBuilder {
+    /// Cases are numbered from 0 in the order given.
+    pub fn case(mut self, conditions: &[Condition<'_>], ops: &[Op<'_>]) -> Self {
+        self.scratch.clear();
+        self.scratch.reserve(256);
+        conditions.iter().for_each(|condition| encode(condition, &mut self.scratch));
+        let conditions_end = self.scratch.len();
+        ops.iter().for_each(|op| encode(op, &mut self.scratch));
+        let (conditions, ops) = self.scratch.split_at(conditions_end);
+        self.parts.reserve(self.scratch.len() + 8);
+        encode(&Part::Case { conditions, ops }, &mut self.parts);
+        self
+    }
+
+    /// Cells to answer with, as they are afterwards. Answers are stored: ask for no secret.
+    pub fn returning(mut self, columns: &[Column<'_>]) -> Self {
+        columns.iter().for_each(|&column| encode(&Part::Return(column), &mut self.parts));
+        self
+    }
+
+    /// Bytes for the side records of whichever case runs.
+    pub fn note(mut self, note: &[u8]) -> Self {
+        encode(&Part::Note(note), &mut self.parts);
+        self
+    }
+
+    /// Adds another mutation's cases, returned columns and note.
+    pub fn extend(mut self, other: &Mutation) -> Self {
+        self.parts.extend_from_slice(&other.0);
+        self
+    }
+
+    pub fn build(self) -> Mutation {
+        Mutation(self.parts.into())
+    }
+}
+
+/// A write resent under its ID within 60 seconds takes effect once and gets its first answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RequestId(pub [u8; 16]);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Write {
+    /// The row key for the router, and the stored key beyond it.
+    pub key: Bytes,
+    /// `None` only where running twice, in any order with later writes, does no harm.
+    pub request: Option<RequestId>,
+    pub mutation: Mutation,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    /// The case that ran. With `None`, nothing changed and the request ID is still unused.
+    pub case: Option<u8>,
+    /// Also the stamp of the write's side records.
+    pub stamp: Stamp,
+    pub cells: Row,
+    /// The request ID had been used: this is the first answer, and nothing ran now.
+    pub replayed: bool,
+}
+
+/// Why a mutation changed nothing. Sending it again will not help.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("the table has no column family {0:?}")]
+    UnknownFamily(String),
+    #[error("the cell does not hold an 8-byte number")]
+    NotANumber,
+    #[error("the counter would overflow")]
+    Overflow,
+    #[error("a row holds at most {} bytes", crate::ROW_BYTES_MAX)]
+    RowTooLarge,
+    #[error("a row key is 1 to {} bytes", crate::KEY_BYTES_MAX)]
+    KeyLength,
+    #[error("the mutation is malformed")]
+    Malformed,
+}

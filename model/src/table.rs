@@ -1,0 +1,159 @@
+//! Table schemas.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::hash_prefix;
+
+const NAME_BYTES_MAX: usize = 128;
+const FAMILIES_MAX: usize = 64;
+const VERSIONS_MAX: u32 = i32::MAX as u32;
+
+/// Never reused, so a table made again under an old name starts empty.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct TableId(pub u64);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Table {
+    /// Set by the master.
+    pub id: TableId,
+    /// Raised by the master with each change.
+    pub version: u32,
+    pub name: String,
+    pub hash_prefix: bool,
+    /// Belongs to authbase itself: it cannot be dropped.
+    pub internal: bool,
+    /// Sorted by name.
+    pub families: Vec<Family>,
+    /// How long side records are kept.
+    pub record_days: u32,
+    /// Kept for callers, and not interpreted.
+    pub attributes: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Family {
+    pub name: String,
+    /// The table's version when the family was added. Cells of an earlier family with the same
+    /// name carry another number, and stay gone.
+    pub since: u32,
+    pub versions: u32,
+    pub ttl_seconds: Option<u64>,
+    /// Kept for callers, and not interpreted.
+    pub attributes: BTreeMap<String, String>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidSchema(String);
+
+impl Family {
+    /// One version, kept forever.
+    pub fn new(name: impl Into<String>) -> Self {
+        let attributes = BTreeMap::new();
+        Self { name: name.into(), since: 0, versions: 1, ttl_seconds: None, attributes }
+    }
+
+    /// Families whose names start with `_` hold authbase's own state.
+    pub fn is_reserved(name: &str) -> bool {
+        name.starts_with('_')
+    }
+
+    pub(crate) fn is_expired(&self, timestamp_ms: u64, now_ms: u64) -> bool {
+        self.ttl_seconds
+            .is_some_and(|ttl| timestamp_ms.saturating_add(ttl.saturating_mul(1000)) <= now_ms)
+    }
+}
+
+impl Table {
+    pub fn new(name: impl Into<String>, families: impl IntoIterator<Item = Family>) -> Self {
+        let mut families: Vec<_> = families.into_iter().collect();
+        families.sort_by(|a, b| a.name.cmp(&b.name));
+        Self {
+            id: TableId::default(),
+            version: 0,
+            name: name.into(),
+            hash_prefix: false,
+            internal: false,
+            families,
+            record_days: 90,
+            attributes: BTreeMap::new(),
+        }
+    }
+
+    pub fn family(&self, name: &[u8]) -> Option<&Family> {
+        self.families.iter().find(|family| family.name.as_bytes() == name)
+    }
+
+    /// The key that a row is stored and routed under.
+    pub fn stored_key(&self, row_key: &[u8]) -> Bytes {
+        if self.hash_prefix {
+            [&[hash_prefix(row_key)], row_key].concat().into()
+        } else {
+            Bytes::copy_from_slice(row_key)
+        }
+    }
+
+    pub fn row_key(&self, stored_key: &Bytes) -> Bytes {
+        stored_key.slice(usize::from(self.hash_prefix)..)
+    }
+
+    /// The next version: `put` adds or replaces families, and `drop` removes them with their cells.
+    pub fn altered(&self, put: &[Family], drop: &[String]) -> Result<Self, InvalidSchema> {
+        let mut next = Self { version: self.version + 1, ..self.clone() };
+        let mut named = put.iter().map(|family| &family.name).chain(drop);
+        if let Some(name) = named.find(|name| self.internal && Family::is_reserved(name)) {
+            return Err(InvalidSchema(format!("family {name:?} is reserved")));
+        }
+        if let Some(name) = drop.iter().find(|name| self.family(name.as_bytes()).is_none()) {
+            return Err(InvalidSchema(format!("table {} has no family {name:?}", self.name)));
+        }
+        next.families.retain(|old| {
+            !drop.contains(&old.name) && put.iter().all(|family| family.name != old.name)
+        });
+        next.families.extend(put.iter().map(|family| {
+            let since = self.family(family.name.as_bytes()).map_or(next.version, |old| old.since);
+            Family { since, ..family.clone() }
+        }));
+        next.families.sort_by(|a, b| a.name.cmp(&b.name));
+        next.validate()?;
+        Ok(next)
+    }
+
+    pub fn validate(&self) -> Result<(), InvalidSchema> {
+        let invalid = |reason: String| Err(InvalidSchema(reason));
+        if !self.name.splitn(2, ':').all(is_name) {
+            return invalid(format!("a table name is {NAME_RULE}"));
+        }
+        if !(1..=FAMILIES_MAX).contains(&self.families.len()) {
+            return invalid(format!("a table has 1 to {FAMILIES_MAX} column families"));
+        }
+        if !self.families.is_sorted_by(|a, b| a.name < b.name) {
+            return invalid("a column family is named twice".into());
+        }
+        for Family { name, versions, ttl_seconds, .. } in &self.families {
+            if !is_name(name) {
+                return invalid(format!("a family name is {NAME_RULE}"));
+            }
+            if !(1..=VERSIONS_MAX).contains(versions) {
+                return invalid(format!("family {name} must keep 1 to {VERSIONS_MAX} versions"));
+            }
+            if *ttl_seconds == Some(0) {
+                return invalid(format!("the TTL of family {name} must be at least a second"));
+            }
+        }
+        Ok(())
+    }
+}
+
+const NAME_RULE: &str = "1 to 128 letters, digits, '_', '-' and '.', not starting with '-' or '.'";
+
+fn is_name(name: &str) -> bool {
+    (1..=NAME_BYTES_MAX).contains(&name.len())
+        && !name.starts_with(['-', '.'])
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+}
