@@ -9,6 +9,13 @@ use crate::{Row, Stamp};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RecordKind(pub u8);
 
+impl RecordKind {
+    /// Regions keep the latest records of kinds from 128 up in memory, for followers.
+    pub const fn is_followed(self) -> bool {
+        self.0 >= 128
+    }
+}
+
 /// A row's key and a stamp name one record of a kind, for good.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {

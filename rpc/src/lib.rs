@@ -1,1 +1,34 @@
-//! Peer messages, framing and mutual TLS.
+//! Peer messages, the transport trait, framing and mutual TLS.
+
+pub mod admin;
+mod cluster;
+mod codec;
+mod frame;
+mod link;
+mod listener;
+mod message;
+mod orders;
+mod peers;
+mod secret;
+mod tls;
+
+pub use cluster::{
+    ClusterId, Member, Region, RegionId, RegionVersion, ReplicaId, Role, Route, ServerId,
+};
+pub use codec::{FormatError, decode, encode, encode_into};
+pub use listener::serve_peers;
+pub use message::{
+    Fault, Feed, FeedPosition, Load, RecordPage, RecordPosition, RecordScan, RegionCall, Request,
+    Response, ScanPage, Service, WriteResult,
+};
+pub use orders::{Digest, Freeze, Order, Ordered, ReplicaReport, ServerReport};
+pub use peers::{Peers, Vitals};
+pub use secret::{ClusterSecret, SecretError, write_private};
+pub use tls::PeerTls;
+
+/// Bytes from the system's generator.
+pub fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the system has a random generator");
+    bytes
+}

@@ -1,0 +1,46 @@
+//! Finds the active master, waiting out a failover.
+
+use std::time::Duration;
+
+use authbase_model::RequestId;
+use authbase_rpc::admin::{AdminReply, AdminRequest};
+use authbase_rpc::{Fault, Request, Response, Role};
+use tokio::time::{Instant, sleep};
+
+use crate::error::unexpected_reply;
+use crate::{Router, StoreError};
+
+/// Longer than a dead master's session lasts, with an election after it.
+const FAILOVER_PATIENCE: Duration = Duration::from_secs(20);
+const PAUSE: Duration = Duration::from_millis(25);
+
+impl Router {
+    /// Returns when the work is done, however long it takes. Sent again under its ID, a change is
+    /// finished rather than repeated.
+    pub async fn admin(
+        &self,
+        id: RequestId,
+        request: AdminRequest,
+    ) -> Result<AdminReply, StoreError> {
+        let mut waited = Duration::ZERO;
+        loop {
+            let mut last_fault = Fault::NotMaster;
+            let began = Instant::now();
+            for master in self.peers.answering(Role::Master) {
+                match self.peers.call(master, Request::Admin(id, Box::new(request.clone()))).await {
+                    Ok(Response::Admin(reply)) => return Ok(*reply),
+                    Ok(_) => return Err(unexpected_reply()),
+                    Err(Fault::NotMaster) => {}
+                    Err(fault @ (Fault::NoAnswer(_) | Fault::NotNow(_))) => last_fault = fault,
+                    Err(fault) => return Err(fault.into()),
+                }
+            }
+            sleep(PAUSE).await;
+            // Time that a master spent working is not time spent waiting for one.
+            waited += began.elapsed().min(FAILOVER_PATIENCE / 4);
+            if waited > FAILOVER_PATIENCE {
+                return Err(last_fault.into());
+            }
+        }
+    }
+}

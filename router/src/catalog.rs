@@ -1,0 +1,44 @@
+//! The catalog: one row of a system table, so that the master's epoch can guard every change.
+//! Anyone may read it, with or without a master.
+
+use std::sync::{Arc, LazyLock};
+
+use authbase_model::{Family, Row, Table};
+use authbase_rpc::{RegionId, decode};
+use serde::de::DeserializeOwned;
+
+use crate::{Router, StoreError};
+
+pub const REGION: RegionId = RegionId(1);
+pub const ROW: &[u8] = b"catalog";
+/// The master's epoch and counters.
+pub const STATE: &str = "_state";
+/// Schemas, by name.
+pub const TABLES: &str = "_tables";
+/// Members, by ID.
+pub const SERVERS: &str = "_servers";
+/// The IDs of tables that are dropped, or not yet whole.
+pub const UNLISTED: &str = "_unlisted";
+
+pub static TABLE: LazyLock<Table> = LazyLock::new(|| Table {
+    internal: true,
+    ..Table::new("_catalog", [STATE, TABLES, SERVERS, UNLISTED].map(Family::new))
+});
+
+/// Decodes each cell of one family.
+pub fn entries<T: DeserializeOwned>(catalog: &Row, family: &str) -> Result<Vec<T>, StoreError> {
+    let entries: Result<_, _> =
+        catalog.family(family.as_bytes()).map(|c| decode(c.value)).collect();
+    entries.map_err(|error| StoreError::Unavailable(format!("cannot read the catalog: {error}")))
+}
+
+impl Router {
+    /// Every table but the catalog's own, by name. It is read afresh: hot paths keep the result.
+    pub async fn tables(&self) -> Result<Vec<Arc<Table>>, StoreError> {
+        entries(&self.get(&TABLE, ROW).await?, TABLES)
+    }
+
+    pub async fn table(&self, name: &str) -> Result<Option<Arc<Table>>, StoreError> {
+        Ok(self.tables().await?.into_iter().find(|table| table.name == name))
+    }
+}

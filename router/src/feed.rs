@@ -1,0 +1,129 @@
+//! Follows a kind of side record as it is committed, with one call a server.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use authbase_model::{KeyRange, Record, RecordKind, Stamp, Table};
+use authbase_rpc::{Feed, FeedPosition, RecordScan, Request, Response, Role};
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use tokio::time::{Instant, timeout_at};
+
+use crate::{Router, StoreError};
+
+const ROUND_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// With this, the follower has every record that the range had committed by `as_of`.
+pub struct FeedUpdate {
+    /// Stored keys.
+    pub range: KeyRange,
+    pub as_of: Instant,
+    /// They may repeat earlier ones.
+    pub records: Vec<Record>,
+}
+
+type CatchUp = BoxFuture<'static, (FeedPosition, Result<FeedUpdate, StoreError>)>;
+
+pub struct Follower {
+    router: Router,
+    table: Arc<Table>,
+    kind: RecordKind,
+    look_back: Duration,
+    /// Not overlapping.
+    positions: Vec<FeedPosition>,
+    /// Reads from storage of what a region no longer holds in memory. They go on between rounds,
+    /// so that one slow range holds up no other.
+    catch_ups: FuturesUnordered<CatchUp>,
+    catching_up: Vec<KeyRange>,
+}
+
+impl Router {
+    /// Follows a kind from `look_back` ago. The kind must be [`RecordKind::is_followed`].
+    pub fn follow(&self, table: Arc<Table>, kind: RecordKind, look_back: Duration) -> Follower {
+        assert!(kind.is_followed());
+        Follower {
+            router: self.clone(),
+            table,
+            kind,
+            look_back,
+            positions: Vec::new(),
+            catch_ups: FuturesUnordered::new(),
+            catching_up: Vec::new(),
+        }
+    }
+}
+
+impl Follower {
+    /// Asks every region server once, within a quarter of a second. A range that has no working
+    /// leader gets no update.
+    pub async fn poll(&mut self) -> Vec<FeedUpdate> {
+        let as_of = Instant::now();
+        let deadline = as_of + ROUND_TIMEOUT;
+        let peers = self.router.peers.clone();
+        let (table, kind) = (self.table.id, self.kind);
+        let request = Request::Follow { table, kind, positions: self.positions.clone() };
+        let servers = peers.answering(Role::RegionServer).into_iter();
+        let mut replies: FuturesUnordered<_> =
+            servers.map(|server| peers.call(server, request.clone())).collect();
+
+        let mut updates = Vec::new();
+        while let Ok(Some(reply)) = timeout_at(deadline, replies.next()).await {
+            if let Ok(Response::Feeds(feeds)) = reply {
+                updates.extend(feeds.into_iter().filter_map(|feed| self.accept(feed, as_of)));
+            }
+        }
+        while let Ok(Some((position, update))) = timeout_at(deadline, self.catch_ups.next()).await {
+            self.catching_up.retain(|range| *range != position.range);
+            if let Ok(update) = update {
+                self.advance(position);
+                updates.push(update);
+            }
+        }
+        updates
+    }
+
+    fn accept(&mut self, feed: Feed, as_of: Instant) -> Option<FeedUpdate> {
+        let Feed { position, from, records } = feed;
+        let mut update = FeedUpdate { range: position.range.clone(), as_of, records };
+        let oldest = Stamp(position.through.0.saturating_sub(self.look_back.as_micros() as u64));
+        let have = FeedPosition::through_all_of(&self.positions, &position.range);
+        let have = have.unwrap_or_default().max(oldest);
+        if have >= from {
+            self.advance(position);
+            return Some(update);
+        }
+        if !self.catching_up.iter().any(|range| range.overlaps(&position.range)) {
+            self.catching_up.push(position.range.clone());
+            let scan = RecordScan { kind: self.kind, from: have, before: Stamp(from.0 + 1) };
+            let mut scanner = self.router.records(self.table.clone(), update.range.clone(), scan);
+            self.catch_ups.push(Box::pin(async move {
+                let read = async {
+                    while let Some(page) = scanner.next_page().await? {
+                        update.records.extend(page);
+                    }
+                    Ok(update)
+                };
+                (position, read.await)
+            }));
+        }
+        None
+    }
+
+    fn advance(&mut self, position: FeedPosition) {
+        if let Some(same) = self.positions.iter_mut().find(|old| old.range == position.range) {
+            same.through = same.through.max(position.through);
+            return;
+        }
+        let KeyRange { start, end } = &position.range;
+        let below = (!start.is_empty()).then(|| KeyRange::new("", start.clone()));
+        let above = (!end.is_empty()).then(|| KeyRange::new(end.clone(), ""));
+        let mut positions = vec![position.clone()];
+        for FeedPosition { range, through } in self.positions.drain(..) {
+            let kept = below.iter().chain(&above).filter_map(|side| side.intersection(&range));
+            positions.extend(kept.map(|range| FeedPosition { range, through }));
+        }
+        positions.sort_by(|a, b| a.range.start.cmp(&b.range.start));
+        self.positions = positions;
+    }
+}

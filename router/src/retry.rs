@@ -1,0 +1,169 @@
+//! Follows a key's region through elections, splits and moves, for a bounded time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use authbase_model::{KeyRange, Table};
+use authbase_rpc::{Fault, RegionCall, Request, Response};
+use futures_util::future::BoxFuture;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::region_map::Place;
+use crate::{Router, StoreError, catalog};
+
+/// Under five seconds, so that a gateway can promise a 503 by then.
+const PATIENCE: Duration = Duration::from_millis(4000);
+/// A server can answer pings and still be stuck.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_millis(1500);
+const PAUSE_MAX: Duration = Duration::from_millis(20);
+/// After this many failures in a row the replicas themselves may have changed.
+const REFRESH_EVERY: u32 = 8;
+
+/// The tries made so far for one request.
+pub struct Attempts<'a> {
+    router: &'a Router,
+    table: &'a Table,
+    deadline: Option<Instant>,
+    failures: u32,
+}
+
+impl<'a> Attempts<'a> {
+    pub fn new(router: &'a Router, table: &'a Table) -> Self {
+        Self { router, table, deadline: None, failures: 0 }
+    }
+
+    /// Goes on from the same start, for a part of the request.
+    pub fn fork(&self) -> Self {
+        Self { ..*self }
+    }
+
+    /// The clock starts with the first wait, which most reads never meet.
+    fn deadline(&mut self) -> Instant {
+        *self.deadline.get_or_insert_with(|| Instant::now() + PATIENCE)
+    }
+
+    pub async fn locate(&mut self, stored_key: &[u8]) -> Result<Arc<Place>, StoreError> {
+        loop {
+            if let Some(place) = self.router.map.find(self.table.id, stored_key) {
+                return Ok(place);
+            }
+            if self.failures == REFRESH_EVERY / 2 && self.table.id != catalog::TABLE.id {
+                self.check_table_exists().await?;
+            }
+            self.failed(Fault::StaleRoute).await.map_err(|_| {
+                let name = &self.table.name;
+                StoreError::Unavailable(format!("no server has a part of table {name}"))
+            })?;
+        }
+    }
+
+    fn check_table_exists(&mut self) -> BoxFuture<'a, Result<(), StoreError>> {
+        let soon = self.deadline().min(Instant::now() + ATTEMPT_TIMEOUT);
+        let Self { router, table, .. } = *self;
+        Box::pin(async move {
+            match timeout_at(soon, router.tables()).await {
+                Ok(Ok(tables)) if tables.iter().all(|listed| listed.id != table.id) => {
+                    Err(StoreError::NotFound(format!("table {} has been dropped", table.name)))
+                }
+                _ => Ok(()),
+            }
+        })
+    }
+
+    /// Cuts a range of stored keys at region boundaries.
+    pub async fn partition(&mut self, mut range: KeyRange) -> Result<Vec<KeyRange>, StoreError> {
+        let mut parts = Vec::new();
+        loop {
+            let end = self.locate(&range.start).await?.region.range.end.clone();
+            let Some((part, rest)) = range.split_at(&end).filter(|_| !end.is_empty()) else {
+                parts.push(range);
+                return Ok(parts);
+            };
+            parts.push(part);
+            range = rest;
+        }
+    }
+
+    /// One try. `None` means: locate the key and try again.
+    pub async fn call(
+        &mut self,
+        place: &Place,
+        call: RegionCall,
+    ) -> Result<Option<Response>, StoreError> {
+        let (peers, server) = (&self.router.peers, place.leader());
+        let mut reply = std::pin::pin!(peers.call(server, Request::Region(place.region.id, call)));
+        let reply = match futures_util::poll!(&mut reply) {
+            std::task::Poll::Ready(reply) => reply,
+            std::task::Poll::Pending => {
+                let limit = self.deadline().min(Instant::now() + ATTEMPT_TIMEOUT);
+                let late = |_| Err(Fault::NoAnswer("the region did not answer in time".into()));
+                timeout_at(limit, reply).await.unwrap_or_else(late)
+            }
+        };
+        let fault = match reply {
+            Ok(response) => return Ok(Some(response)),
+            Err(fault) => fault,
+        };
+        match fault {
+            Fault::NotLeader { leader } => place.redirect(server, leader, peers),
+            Fault::NoAnswer(_) => place.redirect(server, None, peers),
+            Fault::StaleRoute | Fault::NotNow(_) => {}
+            _ => return Err(fault.into()),
+        }
+        self.failed(fault).await?;
+        Ok(None)
+    }
+
+    /// Waits a little longer each time, and gives up at the deadline.
+    pub fn failed(&mut self, fault: Fault) -> impl Future<Output = Result<(), StoreError>> {
+        // Boxed, to keep this rare path's state out of every request's future.
+        Box::pin(async move {
+            let deadline = self.deadline();
+            if self.failures > 0 {
+                sleep(PAUSE_MAX.min(Duration::from_millis(self.failures.into()))).await;
+            }
+            self.failures += 1;
+            if fault == Fault::StaleRoute || self.failures.is_multiple_of(REFRESH_EVERY) {
+                let refresh = self.router.map.refresh(self.table.id, &self.router.peers);
+                timeout_at(deadline, refresh).await.ok();
+            }
+            if Instant::now() < deadline { Ok(()) } else { Err(fault.into()) }
+        })
+    }
+
+    /// Calls the region that has a key.
+    pub async fn call_at(
+        mut self,
+        stored_key: &[u8],
+        call: impl Fn() -> RegionCall,
+    ) -> Result<Response, StoreError> {
+        loop {
+            let place = self.locate(stored_key).await?;
+            if let Some(response) = self.call(&place, call()).await? {
+                return Ok(response);
+            }
+        }
+    }
+
+    /// Calls the region that has all of a range, or cuts the range up if none has.
+    pub async fn call_within(
+        mut self,
+        range: &KeyRange,
+        call: impl Fn() -> RegionCall,
+    ) -> Result<Ranged, StoreError> {
+        loop {
+            let place = self.locate(&range.start).await?;
+            if !place.region.range.covers(range) {
+                return self.partition(range.clone()).await.map(Ranged::Parts);
+            }
+            if let Some(response) = self.call(&place, call()).await? {
+                return Ok(Ranged::Answer(response));
+            }
+        }
+    }
+}
+
+pub enum Ranged {
+    Answer(Response),
+    Parts(Vec<KeyRange>),
+}

@@ -1,0 +1,139 @@
+//! Range scans, a page at a time.
+//!
+//! A cursor covers a fixed range of stored keys and remembers the row keys still to come, so a
+//! split, merge or failover makes it neither skip nor repeat a row. A prefixed table has one
+//! cursor a region, merged by row key.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use authbase_model::{KeyRange, Scan, ScanOrder, ScannedRow, Table};
+use authbase_rpc::{RegionCall, Response, ScanPage};
+use futures_util::future::try_join_all;
+
+use crate::error::unexpected_reply;
+use crate::retry::{Attempts, Ranged};
+use crate::{Router, StoreError};
+
+const PAGE_ROWS_MAX: usize = 4096;
+/// Across the cursors of a merge.
+const MERGE_ROWS_MAX: usize = 16_384;
+
+/// Each row is as of some moment during the scan. After an error, `next` may be called again.
+pub struct Scanner {
+    router: Router,
+    table: Arc<Table>,
+    scan: Scan,
+    page_rows: usize,
+    /// In the order of their stored keys, reversed for a descending scan.
+    cursors: VecDeque<Cursor>,
+}
+
+struct Cursor {
+    within: KeyRange,
+    /// The row keys not yet looked at; `None` at the end.
+    remaining: Option<KeyRange>,
+    rows: VecDeque<ScannedRow>,
+}
+
+impl Router {
+    /// `expected_rows` sizes the first page; later ones grow.
+    pub fn scan(&self, table: Arc<Table>, scan: Scan, expected_rows: usize) -> Scanner {
+        let within = if table.hash_prefix { KeyRange::ALL } else { scan.keys.clone() };
+        let remaining = (!scan.keys.is_empty()).then(|| scan.keys.clone());
+        let cursors = [Cursor { within, remaining, rows: VecDeque::new() }].into();
+        let page_rows = expected_rows.clamp(1, PAGE_ROWS_MAX);
+        Scanner { router: self.clone(), table, scan, page_rows, cursors }
+    }
+}
+
+impl Scanner {
+    /// `None` only at the true end.
+    pub async fn next(&mut self) -> Result<Option<ScannedRow>, StoreError> {
+        loop {
+            let contenders = if self.merges() { self.cursors.len() } else { 1 };
+            let contenders = self.cursors.iter_mut().take(contenders).enumerate();
+            let heads =
+                contenders.map(|(at, cursor)| (cursor.rows.front().map(|row| &row.key), at));
+            // A cursor with no rows in hand comes first in either order.
+            let first = match self.scan.order {
+                ScanOrder::Descending => heads.max_by_key(|&(key, _)| (key.is_none(), key)),
+                _ => heads.min(),
+            };
+            let Some((_, at)) = first else { return Ok(None) };
+            let cursor = &mut self.cursors[at];
+            match cursor.rows.pop_front() {
+                Some(row) => return Ok(Some(row)),
+                None if cursor.remaining.is_none() => drop(self.cursors.remove(at)),
+                None => self.fill().await?,
+            }
+        }
+    }
+
+    fn merges(&self) -> bool {
+        self.table.hash_prefix && self.scan.order != ScanOrder::Stored
+    }
+
+    async fn fill(&mut self) -> Result<(), StoreError> {
+        let (contenders, rows_max) = if self.merges() {
+            let share = self.page_rows.min(MERGE_ROWS_MAX) / self.cursors.len();
+            (self.cursors.len(), share + share / 2 + 8)
+        } else {
+            (1, self.page_rows)
+        };
+        let hungry = self.cursors.iter().enumerate().take(contenders).filter_map(|(at, cursor)| {
+            let keys = cursor.remaining.clone().filter(|_| cursor.rows.is_empty())?;
+            Some((at, cursor, Scan { keys, ..self.scan.clone() }))
+        });
+        let (router, table) = (&self.router, &*self.table);
+        let fetches = hungry.map(|(at, Cursor { within, .. }, scan)| async move {
+            let call = || RegionCall::Scan {
+                within: within.clone(),
+                scan: Box::new(scan.clone()),
+                rows_max: rows_max as u32,
+            };
+            Attempts::new(router, table).call_within(within, call).await.map(|reply| (at, reply))
+        });
+        for (at, reply) in try_join_all(fetches.collect::<Vec<_>>()).await?.into_iter().rev() {
+            match reply {
+                Ranged::Answer(Response::Rows(page)) => self.accept(at, page),
+                Ranged::Answer(_) => return Err(unexpected_reply()),
+                Ranged::Parts(parts) => self.divide(at, parts),
+            }
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, at: usize, page: ScanPage) {
+        let merges = self.merges();
+        let cursors = self.cursors.len();
+        let cursor = &mut self.cursors[at];
+        cursor.rows = page.rows.into();
+        let remaining = cursor.remaining.take();
+        let (Some(keys), Some(last)) = (remaining, page.stopped_at) else { return };
+        cursor.remaining = match self.scan.order {
+            ScanOrder::Ascending => keys.intersection(&KeyRange::after(&last)),
+            ScanOrder::Descending => keys.intersection(&KeyRange::new("", last)),
+            ScanOrder::Stored => {
+                let after = KeyRange::after(&self.table.stored_key(&last));
+                cursor.within.intersection(&after).map(|within| {
+                    cursor.within = within;
+                    keys
+                })
+            }
+        };
+        let (growth, limit) = if merges { (cursors, MERGE_ROWS_MAX) } else { (1, PAGE_ROWS_MAX) };
+        self.page_rows = limit.min(self.page_rows + self.page_rows.div_ceil(growth));
+    }
+
+    fn divide(&mut self, at: usize, mut parts: Vec<KeyRange>) {
+        let remaining = self.cursors.remove(at).and_then(|cursor| cursor.remaining);
+        if self.scan.order != ScanOrder::Descending {
+            parts.reverse();
+        }
+        for within in parts {
+            let cursor = Cursor { within, remaining: remaining.clone(), rows: VecDeque::new() };
+            self.cursors.insert(at, cursor);
+        }
+    }
+}

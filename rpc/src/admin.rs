@@ -1,0 +1,127 @@
+//! What operators ask of the master. The replies are also the admin API's JSON.
+
+use std::collections::BTreeMap;
+
+use authbase_model::{Family, Table};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{RegionId, Role};
+
+/// Each returns when the work is done.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum AdminRequest {
+    /// Answers `Status`.
+    Status,
+    /// Answers `Regions`, by table and key.
+    Regions { table: Option<String> },
+    /// Answers `Table`, or `Fault::Exists`. The master sets `id` and `version`.
+    CreateTable { table: Table, layout: Layout },
+    /// Answers `Table`. `put` adds or replaces families.
+    AlterTable {
+        name: String,
+        put: Vec<Family>,
+        drop: Vec<String>,
+        attributes: Option<BTreeMap<String, String>>,
+        record_days: Option<u32>,
+    },
+    /// Answers `Done`.
+    DropTable { name: String },
+    /// Answers `Regions` with both halves.
+    Split { region: RegionId, at: SplitAt },
+    /// Answers `Regions` with the one that remains.
+    Merge { regions: [RegionId; 2] },
+    /// Answers `Regions` with the one moved.
+    Move { region: RegionId, from: String, to: String },
+    /// Answers `Moves`.
+    Balance,
+    /// Answers `Moves`. The server takes no replicas until it is undrained.
+    Drain { server: String },
+    /// Answers `Done`.
+    Undrain { server: String },
+    /// Answers `Check`.
+    Check,
+}
+
+/// A new table's regions.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Layout {
+    /// 1 to 256 equal shares of the first byte's values.
+    Even(u16),
+    /// Split at these stored keys.
+    SplitAt(Vec<Bytes>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum SplitAt {
+    Middle,
+    RowKey(Bytes),
+    StoredKey(Bytes),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum AdminReply {
+    Done,
+    Status(Status),
+    Regions(Vec<RegionStatus>),
+    Table(Table),
+    Moves(Moves),
+    Check(CheckReport),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub cluster: String,
+    pub master: String,
+    pub servers: Vec<ServerStatus>,
+    pub regions: usize,
+    /// Regions with fewer live replicas than they should have.
+    pub under_replicated: usize,
+    pub leaderless: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ServerStatus {
+    pub name: String,
+    pub id: String,
+    pub roles: Vec<Role>,
+    pub live: bool,
+    pub drained: bool,
+    pub zone: Option<String>,
+    pub address: String,
+    pub replicas: usize,
+    pub leaders: usize,
+    /// Why a live server is not leading regions.
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RegionStatus {
+    pub id: RegionId,
+    pub table: String,
+    /// A stored key in hex; empty when unbounded.
+    pub start: String,
+    pub end: String,
+    pub leader: Option<String>,
+    pub replicas: Vec<String>,
+    pub rows: u64,
+    pub bytes: u64,
+    /// Since the leader took over.
+    pub writes: u64,
+    pub writes_per_second: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Moves {
+    pub replicas_moved: usize,
+    pub leaders_moved: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CheckReport {
+    pub regions: usize,
+    /// How many were compared.
+    pub replicas: usize,
+    /// Empty when all is well.
+    pub problems: Vec<String>,
+}

@@ -1,0 +1,127 @@
+//! The names of a cluster's parts.
+
+use std::fmt;
+
+use authbase_model::{KeyRange, TableId};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClusterId(pub [u8; 16]);
+
+/// Random, and kept in the data directory: a server with an empty disk is a new server.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct ServerId(pub u64);
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct RegionId(pub u64);
+
+/// A server that holds a region a second time does so under a higher number.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct ReplicaId {
+    pub server: ServerId,
+    pub number: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Master,
+    RegionServer,
+    Gateway,
+}
+
+/// A process, as it announces itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    pub id: ServerId,
+    pub name: String,
+    pub zone: Option<String>,
+    pub roles: Vec<Role>,
+    /// Where peers reach it; empty for a standalone server.
+    pub address: String,
+}
+
+impl Member {
+    pub fn has(&self, role: Role) -> bool {
+        self.roles.contains(&role)
+    }
+}
+
+/// Of two descriptions of a region, or of overlapping regions, the greater version is the later.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RegionVersion {
+    /// Raised by splits and by each step of a merge.
+    pub range: u64,
+    /// Raised by each change of replicas.
+    pub membership: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Region {
+    pub id: RegionId,
+    pub table: TableId,
+    /// Stored keys.
+    pub range: KeyRange,
+    pub version: RegionVersion,
+    /// Halfway through a change, both the old voters and the new.
+    pub voters: Vec<ReplicaId>,
+    /// Replicas that are catching up, and do not vote.
+    pub learners: Vec<ReplicaId>,
+}
+
+impl Region {
+    pub fn replicas(&self) -> impl Iterator<Item = ReplicaId> {
+        self.voters.iter().chain(&self.learners).copied()
+    }
+
+    pub fn replica_on(&self, server: ServerId) -> Option<ReplicaId> {
+        self.replicas().find(|replica| replica.server == server)
+    }
+}
+
+/// One replica's view of its region.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Route {
+    pub region: Region,
+    pub leader: Option<ServerId>,
+}
+
+impl fmt::Display for ClusterId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl fmt::Display for ServerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+impl fmt::Display for RegionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Display for ReplicaId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.server, self.number)
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Master => "master",
+            Self::RegionServer => "region-server",
+            Self::Gateway => "gateway",
+        })
+    }
+}

@@ -1,0 +1,110 @@
+//! Frames on a peer connection: a 4-byte length, then an encoded message.
+//!
+//! Whatever is queued while a write is under way goes out in the next one, so a busy connection
+//! makes few system calls.
+
+use std::io;
+
+use bytes::{Buf, BytesMut};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::Notify;
+
+use crate::{ClusterId, Fault, Request, Response, ServerId, Vitals, decode, encode_into};
+
+const FRAME_BYTES_MAX: usize = 64 << 20;
+const QUEUED_BYTES_MAX: usize = 64 << 20;
+const BUFFER_BYTES: usize = 64 << 10;
+
+#[derive(Serialize, Deserialize)]
+pub enum CallerFrame {
+    /// First on a connection: whom the caller means to reach.
+    Hello(ClusterId, ServerId),
+    Ping,
+    Call(u64, Request),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum CalleeFrame {
+    Pong(Vitals),
+    Reply(u64, Result<Response, Fault>),
+    /// The caller has the wrong cluster or server.
+    WrongNumber,
+}
+
+#[derive(Default)]
+pub struct Outbox {
+    queued: Mutex<Vec<u8>>,
+    filled: Notify,
+}
+
+pub struct OutboxFull;
+
+impl Outbox {
+    pub fn push(&self, message: &impl Serialize) -> Result<(), OutboxFull> {
+        let mut queued = self.queued.lock();
+        let start = queued.len();
+        if start > QUEUED_BYTES_MAX {
+            return Err(OutboxFull);
+        }
+        queued.extend_from_slice(&[0; 4]);
+        encode_into(message, &mut queued);
+        let length = (queued.len() - start - 4) as u32;
+        queued[start..start + 4].copy_from_slice(&length.to_be_bytes());
+        drop(queued);
+        if start == 0 {
+            self.filled.notify_one();
+        }
+        Ok(())
+    }
+
+    /// Runs until the connection fails.
+    pub async fn drain_into(&self, mut writer: impl AsyncWrite + Unpin) -> io::Result<()> {
+        let mut sending = Vec::new();
+        loop {
+            self.filled.notified().await;
+            // Lets the tasks that are ready to run add their messages first.
+            tokio::task::yield_now().await;
+            std::mem::swap(&mut sending, &mut self.queued.lock());
+            writer.write_all(&sending).await?;
+            writer.flush().await?;
+            sending.clear();
+            sending.shrink_to(16 * BUFFER_BYTES);
+        }
+    }
+}
+
+pub struct Inbox<R> {
+    reader: R,
+    buffer: BytesMut,
+}
+
+impl<R: AsyncRead + Unpin> Inbox<R> {
+    pub fn new(reader: R) -> Self {
+        Self { reader, buffer: BytesMut::new() }
+    }
+
+    /// `heard` is called whenever bytes arrive, so that a long frame is not taken for silence.
+    pub async fn next<T: DeserializeOwned>(&mut self, heard: impl Fn()) -> io::Result<T> {
+        loop {
+            if let Some(&header) = self.buffer.first_chunk() {
+                let end = 4 + u32::from_be_bytes(header) as usize;
+                if end > FRAME_BYTES_MAX {
+                    return Err(io::Error::other("a frame is too long"));
+                }
+                if let Some(frame) = self.buffer.get(4..end) {
+                    let message = decode(frame).map_err(io::Error::other);
+                    self.buffer.advance(end);
+                    return message;
+                }
+            }
+            self.buffer.reserve(BUFFER_BYTES);
+            if self.reader.read_buf(&mut self.buffer).await? == 0 {
+                return Err(io::Error::other("the connection was closed"));
+            }
+            heard();
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! The connection to one peer, which is also how this process knows that the peer is alive.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use authbase_model::Stamp;
+use parking_lot::Mutex;
+use tokio::io::AsyncRead;
+use tokio::net::TcpStream;
+use tokio::sync::oneshot;
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use tokio_rustls::client::TlsStream;
+
+use crate::frame::{CalleeFrame, CallerFrame, Inbox, Outbox};
+use crate::{ClusterId, Fault, Member, PeerTls, Request, Response, Vitals};
+
+const PING_INTERVAL: Duration = Duration::from_millis(40);
+/// Silence is counted in our own ticks, so a pause of this process blames no peer.
+const SILENT_AFTER_TICKS: u32 = 5;
+const RECONNECT_AFTER_TICKS: u32 = 50;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+const REDIAL_PAUSE: Duration = Duration::from_millis(100);
+
+type Reply = Result<Response, Fault>;
+
+pub struct Link {
+    pub member: Member,
+    quiet_ticks: AtomicU32,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Set while the peer is answering.
+    outbox: Option<Arc<Outbox>>,
+    heard: Option<Heard>,
+    next_call: u64,
+    waiting: HashMap<u64, oneshot::Sender<Reply>, foldhash::fast::RandomState>,
+}
+
+/// What a peer last said of itself.
+#[derive(Clone, Copy)]
+pub struct Heard {
+    pub fit: bool,
+    /// The peer's clock less ours.
+    pub clock_offset_ms: i64,
+}
+
+impl Link {
+    pub fn new(member: Member) -> Self {
+        Self { member, quiet_ticks: AtomicU32::new(0), state: Mutex::default() }
+    }
+
+    /// `None` while the peer is silent.
+    pub fn heard(&self) -> Option<Heard> {
+        self.state.lock().heard
+    }
+
+    pub async fn call(&self, request: Request) -> Reply {
+        let (sender, receiver) = oneshot::channel();
+        let (call, outbox) = {
+            let mut state = self.state.lock();
+            let outbox = state.outbox.clone().ok_or_else(|| self.no_answer())?;
+            state.next_call += 1;
+            let call = state.next_call;
+            state.waiting.insert(call, sender);
+            (call, outbox)
+        };
+        let waiting = Waiting { link: self, call };
+        if outbox.push(&CallerFrame::Call(call, request)).is_err() {
+            return Err(Fault::Unavailable(format!("too much is queued for {}", self.member.name)));
+        }
+        let reply = receiver.await;
+        std::mem::forget(waiting);
+        reply.unwrap_or_else(|_| Err(self.no_answer()))
+    }
+
+    fn no_answer(&self) -> Fault {
+        Fault::NoAnswer(format!("server {} is not answering", self.member.name))
+    }
+
+    /// Fails the calls under way, so that their callers can turn to another server.
+    pub fn give_up(&self) -> bool {
+        let mut state = self.state.lock();
+        state.outbox = None;
+        state.waiting.clear();
+        state.heard.take().is_some()
+    }
+
+    /// Keeps the link connected, for as long as it is polled.
+    pub async fn maintain(&self, tls: PeerTls, cluster: ClusterId) {
+        let mut last_reason = String::new();
+        loop {
+            let error = match timeout(CONNECT_TIMEOUT, self.connect(&tls)).await {
+                Ok(Ok(stream)) => self.converse(stream, cluster).await,
+                Ok(Err(error)) => error,
+                Err(elapsed) => elapsed.into(),
+            };
+            let reason = error.to_string();
+            if self.give_up() || reason != last_reason {
+                let Member { name, address, .. } = &self.member;
+                tracing::warn!(server = name, address, reason, "cannot reach a peer");
+            }
+            last_reason = reason;
+            sleep(REDIAL_PAUSE).await;
+        }
+    }
+
+    async fn connect(&self, tls: &PeerTls) -> io::Result<TlsStream<TcpStream>> {
+        let socket = TcpStream::connect(&self.member.address).await?;
+        socket.set_nodelay(true)?;
+        tls.connector.connect(PeerTls::peer_name(), socket).await
+    }
+
+    async fn converse(&self, stream: TlsStream<TcpStream>, cluster: ClusterId) -> io::Error {
+        let (reader, writer) = tokio::io::split(stream);
+        let outbox = Arc::new(Outbox::default());
+        outbox.push(&CallerFrame::Hello(cluster, self.member.id)).ok();
+        self.quiet_ticks.store(0, Relaxed);
+        let ended = tokio::select! {
+            ended = self.receive(reader, &outbox) => ended,
+            ended = outbox.drain_into(writer) => ended,
+            ended = self.ping(&outbox) => ended,
+        };
+        ended.err().unwrap_or_else(|| io::Error::other("the connection ended"))
+    }
+
+    async fn receive(
+        &self,
+        reader: impl AsyncRead + Unpin,
+        outbox: &Arc<Outbox>,
+    ) -> io::Result<()> {
+        let mut inbox = Inbox::new(reader);
+        loop {
+            match inbox.next(|| self.quiet_ticks.store(0, Relaxed)).await? {
+                CalleeFrame::Pong(Vitals { fit, clock }) => {
+                    let now = Stamp::from_system_time(SystemTime::now());
+                    let clock_offset_ms = clock.millis() as i64 - now.millis() as i64;
+                    let mut state = self.state.lock();
+                    state.outbox.get_or_insert_with(|| outbox.clone());
+                    state.heard = Some(Heard { fit, clock_offset_ms });
+                }
+                CalleeFrame::Reply(call, reply) => {
+                    let caller = self.state.lock().waiting.remove(&call);
+                    caller.and_then(|caller| caller.send(reply).ok());
+                }
+                CalleeFrame::WrongNumber => {
+                    return Err(io::Error::other("another server or cluster has that address"));
+                }
+            }
+        }
+    }
+
+    async fn ping(&self, outbox: &Outbox) -> io::Result<()> {
+        let mut ticks = interval(PING_INTERVAL);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            ticks.tick().await;
+            match self.quiet_ticks.fetch_add(1, Relaxed) {
+                SILENT_AFTER_TICKS if self.give_up() => {
+                    tracing::warn!(server = self.member.name, "a peer has gone silent");
+                }
+                RECONNECT_AFTER_TICKS.. => return Err(io::ErrorKind::TimedOut.into()),
+                _ => {}
+            }
+            outbox.push(&CallerFrame::Ping).ok();
+        }
+    }
+}
+
+/// Forgets a call whose caller has stopped waiting.
+struct Waiting<'a> {
+    link: &'a Link,
+    call: u64,
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.link.state.lock().waiting.remove(&self.call);
+    }
+}

@@ -1,0 +1,105 @@
+//! Answers peers' calls.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::AsyncRead;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::frame::{CalleeFrame, CallerFrame, Inbox, Outbox};
+use crate::{Fault, Peers};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
+const HANDSHAKES_MAX: usize = 256;
+const CALLS_MAX: usize = 16_384;
+/// Callers ping many times a second.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Runs for as long as it is polled.
+pub async fn serve_peers(listener: TcpListener, peers: Arc<Peers>) {
+    let handshakes = Arc::new(Semaphore::new(HANDSHAKES_MAX));
+    let mut connections = JoinSet::new();
+    loop {
+        let Ok((socket, address)) = listener.accept().await else {
+            sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        while connections.try_join_next().is_some() {}
+        let Ok(handshake) = handshakes.clone().try_acquire_owned() else { continue };
+        let peers = peers.clone();
+        connections.spawn(async move {
+            if let Err(error) = converse(socket, handshake, peers).await {
+                tracing::debug!(%address, %error, "a peer connection ended");
+            }
+        });
+    }
+}
+
+async fn converse(
+    socket: TcpStream,
+    handshake: OwnedSemaphorePermit,
+    peers: Arc<Peers>,
+) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    let stream = timeout(HANDSHAKE_TIMEOUT, peers.tls().acceptor.accept(socket)).await??;
+    drop(handshake);
+    let (reader, writer) = tokio::io::split(stream);
+    let outbox = Arc::new(Outbox::default());
+    tokio::select! {
+        ended = answer(reader, &outbox, peers) => ended,
+        ended = outbox.drain_into(writer) => ended,
+    }
+}
+
+async fn answer(
+    reader: impl AsyncRead + Unpin,
+    outbox: &Arc<Outbox>,
+    peers: Arc<Peers>,
+) -> io::Result<()> {
+    let mut inbox = Inbox::new(reader);
+    let hello = timeout(HANDSHAKE_TIMEOUT, inbox.next(|| ())).await??;
+    if !matches!(hello, CallerFrame::Hello(cluster, server)
+        if cluster == peers.cluster() && server == peers.me().id)
+    {
+        outbox.push(&CalleeFrame::WrongNumber).ok();
+        sleep(HANDSHAKE_TIMEOUT).await;
+        return Ok(());
+    }
+
+    let calls = Arc::new(Semaphore::new(CALLS_MAX));
+    let mut idle = std::pin::pin!(sleep(IDLE_TIMEOUT));
+    loop {
+        let frame = tokio::select! {
+            biased;
+            frame = inbox.next(|| ()) => frame?,
+            () = &mut idle => return Err(io::ErrorKind::TimedOut.into()),
+        };
+        let reply = match frame {
+            CallerFrame::Hello(..) => return Err(io::Error::other("a second greeting")),
+            CallerFrame::Ping => {
+                idle.as_mut().reset(tokio::time::Instant::now() + IDLE_TIMEOUT);
+                CalleeFrame::Pong(peers.vitals())
+            }
+            CallerFrame::Call(call, request) => match calls.clone().try_acquire_owned() {
+                Ok(permit) => {
+                    let (outbox, peers) = (outbox.clone(), peers.clone());
+                    tokio::spawn(async move {
+                        let reply = peers.call(peers.me().id, request).await;
+                        outbox.push(&CalleeFrame::Reply(call, reply)).ok();
+                        drop(permit);
+                    });
+                    continue;
+                }
+                Err(_) => {
+                    CalleeFrame::Reply(call, Err(Fault::Unavailable("the server is busy".into())))
+                }
+            },
+        };
+        // A dropped reply would leave its caller waiting; a dropped connection does not.
+        outbox.push(&reply).map_err(|_| io::Error::other("the peer is not reading"))?;
+    }
+}

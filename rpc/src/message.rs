@@ -1,0 +1,197 @@
+//! Requests between processes. Within one process they pass as they are, unencoded.
+
+use async_trait::async_trait;
+use authbase_model::{
+    KeyRange, Outcome, Record, RecordKind, RecordQuery, Refusal, RequestId, Row, Scan, ScannedRow,
+    Stamp, TableId, Write,
+};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::admin::{AdminReply, AdminRequest};
+use crate::{Order, Ordered, RegionId, Route, ServerId, ServerReport};
+
+/// Whatever answers requests.
+#[async_trait]
+pub trait Service: Send + Sync {
+    async fn call(&self, request: Request) -> Result<Response, Fault>;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// For the region's leader.
+    Region(RegionId, RegionCall),
+    /// The table's regions that have a replica here.
+    Routes(TableId),
+    /// New records of a followed kind, from each region of the table that is led here.
+    Follow {
+        table: TableId,
+        kind: RecordKind,
+        positions: Vec<FeedPosition>,
+    },
+    /// Raft's own traffic, in the region server's encoding.
+    Replication(Bytes),
+    /// From the master with this epoch.
+    Report {
+        epoch: u64,
+    },
+    Order {
+        epoch: u64,
+        region: RegionId,
+        order: Box<Order>,
+    },
+    /// For the active master.
+    Admin(RequestId, Box<AdminRequest>),
+}
+
+/// Keys and ranges are stored ones.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum RegionCall {
+    Get(Bytes),
+    Write(Vec<Write>),
+    Scan {
+        within: KeyRange,
+        scan: Box<Scan>,
+        rows_max: u32,
+    },
+    History(Bytes, RecordQuery),
+    Records {
+        within: KeyRange,
+        scan: RecordScan,
+        after: Option<Box<RecordPosition>>,
+    },
+    /// Answers with a stamp at or before which the range will commit nothing more.
+    Fence(KeyRange),
+    Load(Load),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Response {
+    Done,
+    Row(Row),
+    Written(Vec<WriteResult>),
+    Rows(ScanPage),
+    History(Vec<Record>),
+    Records(RecordPage),
+    Stamp(Stamp),
+    Routes(Vec<Route>),
+    Feeds(Vec<Feed>),
+    Replication(Bytes),
+    Report(ServerReport),
+    Ordered(Ordered),
+    Admin(Box<AdminReply>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum WriteResult {
+    Done(Outcome),
+    Refused(Refusal),
+    /// Not applied: the key has left the region.
+    Moved,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ScanPage {
+    pub rows: Vec<ScannedRow>,
+    /// The last row key looked at, unless the range is exhausted.
+    pub stopped_at: Option<Bytes>,
+}
+
+/// Side records of one kind and period, by day, then stored key, then stamp.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct RecordScan {
+    pub kind: RecordKind,
+    /// Included.
+    pub from: Stamp,
+    /// Left out.
+    pub before: Stamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RecordPosition {
+    pub stored_key: Bytes,
+    pub stamp: Stamp,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RecordPage {
+    pub records: Vec<Record>,
+    /// The last record looked at, unless the range is exhausted.
+    pub stopped_at: Option<RecordPosition>,
+}
+
+/// Rows and records put as they are, replacing what is there. Keys are row keys.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Load {
+    pub rows: Vec<ScannedRow>,
+    pub records: Vec<(RecordKind, Record)>,
+}
+
+/// A follower has every record of this range up to this stamp.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FeedPosition {
+    pub range: KeyRange,
+    pub through: Stamp,
+}
+
+impl FeedPosition {
+    /// How far sorted, disjoint positions have come over a range, unless they miss a part of it.
+    pub fn through_all_of(positions: &[Self], range: &KeyRange) -> Option<Stamp> {
+        let after = positions.partition_point(|position| position.range.start <= range.start);
+        let (first, rest) = positions[after.checked_sub(1)?..].split_first()?;
+        let mut joined = first.clone();
+        let mut rest = rest.iter();
+        while !joined.range.covers(range) {
+            let next = rest.next()?;
+            joined.range = joined.range.joined(&next.range)?;
+            joined.through = joined.through.min(next.through);
+        }
+        Some(joined.through)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Feed {
+    /// The region's range, and its last stamp.
+    pub position: FeedPosition,
+    /// The records after `from`. It is later than the follower's position, if any, when the region
+    /// no longer holds that far back in memory.
+    pub from: Stamp,
+    pub records: Vec<Record>,
+}
+
+/// Each tells the caller what to do next.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Fault {
+    /// Not applied. Try `leader`, or another replica.
+    #[error("the region has no leader that can be reached")]
+    NotLeader { leader: Option<ServerId> },
+    /// Not applied. Learn the routes again.
+    #[error("the region has moved or changed")]
+    StaleRoute,
+    /// Not applied. Try another master.
+    #[error("no master is active")]
+    NotMaster,
+    /// Not applied. Try again shortly.
+    #[error("{0}")]
+    NotNow(String),
+    /// Perhaps applied. Resend only under the same request ID.
+    #[error("{0}")]
+    NoAnswer(String),
+    /// Not applied, and trying again at once would make things worse.
+    #[error("{0}")]
+    Unavailable(String),
+    /// Not applied, and final.
+    #[error("{0}")]
+    Rejected(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Exists(String),
+}
+
+impl Fault {
+    pub fn unexpected_reply() -> Self {
+        Self::Unavailable("a server gave a reply of the wrong kind".into())
+    }
+}

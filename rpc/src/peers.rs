@@ -1,0 +1,151 @@
+//! Every server that this process can call, itself included.
+//!
+//! Addresses come from the coordinator but outlive it, so calls go on while it is down.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::SystemTime;
+
+use arc_swap::ArcSwap;
+use authbase_model::Stamp;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::link::Link;
+use crate::{ClusterId, Fault, Member, PeerTls, Request, Response, Role, ServerId, Service};
+
+/// A server's answer to a ping.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Vitals {
+    /// Whether it should lead regions.
+    pub fit: bool,
+    pub clock: Stamp,
+}
+
+pub struct Peers {
+    me: Member,
+    cluster: ClusterId,
+    tls: PeerTls,
+    local: OnceLock<Weak<dyn Service>>,
+    fit: AtomicBool,
+    links: ArcSwap<BTreeMap<ServerId, Arc<Link>>>,
+    tasks: Mutex<BTreeMap<ServerId, AbortOnDropHandle<()>>>,
+}
+
+impl Peers {
+    pub fn new(me: Member, cluster: ClusterId, tls: PeerTls) -> Arc<Self> {
+        Arc::new(Self {
+            me,
+            cluster,
+            tls,
+            local: OnceLock::new(),
+            fit: AtomicBool::new(true),
+            links: ArcSwap::default(),
+            tasks: Mutex::default(),
+        })
+    }
+
+    /// Sets what answers calls to this process. The caller keeps it alive.
+    pub fn serve_with(&self, service: &Arc<dyn Service>) {
+        assert!(self.local.set(Arc::downgrade(service)).is_ok(), "a process has one service");
+    }
+
+    pub fn me(&self) -> &Member {
+        &self.me
+    }
+
+    pub fn cluster(&self) -> ClusterId {
+        self.cluster
+    }
+
+    pub(crate) fn tls(&self) -> &PeerTls {
+        &self.tls
+    }
+
+    /// Links to a member, in place of any that had its ID or its address.
+    pub fn learn(&self, member: Member) {
+        let mut tasks = self.tasks.lock();
+        let mut links = BTreeMap::clone(&self.links.load());
+        let is_known = links.get(&member.id).is_some_and(|link| link.member == member);
+        // Nothing calls a gateway.
+        if is_known || member.id == self.me.id || member.roles == [Role::Gateway] {
+            return;
+        }
+        links.retain(|id, link| {
+            let is_replaced = *id == member.id || link.member.address == member.address;
+            if is_replaced {
+                tasks.remove(id);
+                link.give_up();
+            }
+            !is_replaced
+        });
+        let (id, tls, cluster) = (member.id, self.tls.clone(), self.cluster);
+        let link = Arc::new(Link::new(member));
+        links.insert(id, link.clone());
+        let task = tokio::spawn(async move { link.maintain(tls, cluster).await });
+        tasks.insert(id, AbortOnDropHandle::new(task));
+        self.links.store(links.into());
+    }
+
+    /// This process first, then every master and region server that it knows of, alive or not.
+    pub fn members(&self) -> Vec<Member> {
+        let links = self.links.load();
+        let others = links.values().map(|link| link.member.clone());
+        std::iter::once(self.me.clone()).chain(others).collect()
+    }
+
+    /// The members with a role that are answering, this process first.
+    pub fn answering(&self, role: Role) -> Vec<ServerId> {
+        let links = self.links.load();
+        let others = links.values().filter(|link| link.heard().is_some()).map(|link| &link.member);
+        std::iter::once(&self.me).chain(others).filter(|m| m.has(role)).map(|m| m.id).collect()
+    }
+
+    pub fn is_answering(&self, server: ServerId) -> bool {
+        self.fitness(server).is_some()
+    }
+
+    /// Whether a server is answering, and says that it can lead.
+    pub fn is_fit(&self, server: ServerId) -> bool {
+        self.fitness(server) == Some(true)
+    }
+
+    fn fitness(&self, server: ServerId) -> Option<bool> {
+        if server == self.me.id {
+            return Some(self.fit.load(Relaxed));
+        }
+        Some(self.links.load().get(&server)?.heard()?.fit)
+    }
+
+    pub fn set_fit(&self, fit: bool) {
+        self.fit.store(fit, Relaxed);
+    }
+
+    pub(crate) fn vitals(&self) -> Vitals {
+        Vitals { fit: self.fit.load(Relaxed), clock: Stamp::from_system_time(SystemTime::now()) }
+    }
+
+    /// Each answering peer's clock less ours, in milliseconds.
+    pub fn clock_offsets_ms(&self) -> Vec<i64> {
+        self.links.load().values().filter_map(|link| Some(link.heard()?.clock_offset_ms)).collect()
+    }
+
+    /// Fails at once for a silent server, and as soon as one falls silent.
+    pub async fn call(&self, server: ServerId, request: Request) -> Result<Response, Fault> {
+        if server == self.me.id {
+            let service = self.local.get().and_then(Weak::upgrade);
+            let service = service.ok_or_else(|| Fault::NotNow("the server is starting".into()))?;
+            return service.call(request).await;
+        }
+        let link = self.links.load().get(&server).cloned();
+        match link {
+            Some(link) => link.call(request).await,
+            None => Err(Fault::NoAnswer(format!("server {server} has no known address"))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,90 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tokio::net::TcpListener;
+use tokio::time::sleep;
+
+use super::*;
+use crate::{ClusterSecret, serve_peers};
+
+/// Echoes, but never answers an empty message.
+struct Echo;
+
+#[async_trait]
+impl Service for Echo {
+    async fn call(&self, request: Request) -> Result<Response, Fault> {
+        match request {
+            Request::Replication(bytes) if !bytes.is_empty() => Ok(Response::Replication(bytes)),
+            _ => std::future::pending().await,
+        }
+    }
+}
+
+struct Node {
+    peers: Arc<Peers>,
+    _service: Arc<dyn Service>,
+    _listener: AbortOnDropHandle<()>,
+}
+
+fn new_tls() -> PeerTls {
+    let folder = tempfile::tempdir().unwrap();
+    PeerTls::new(&ClusterSecret::create(&folder.path().join("secret")).unwrap())
+}
+
+async fn node(id: u64, cluster: u8, tls: &PeerTls) -> Node {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let me = Member {
+        id: ServerId(id),
+        name: format!("s{id}"),
+        zone: None,
+        roles: vec![Role::RegionServer],
+        address: listener.local_addr().unwrap().to_string(),
+    };
+    let peers = Peers::new(me, ClusterId([cluster; 16]), tls.clone());
+    let service: Arc<dyn Service> = Arc::new(Echo);
+    peers.serve_with(&service);
+    let listener = AbortOnDropHandle::new(tokio::spawn(serve_peers(listener, peers.clone())));
+    Node { peers, _service: service, _listener: listener }
+}
+
+async fn link(from: &Node, to: &Node) {
+    from.peers.learn(to.peers.me().clone());
+    while !from.peers.is_answering(to.peers.me().id) {
+        sleep(Duration::from_millis(5)).await;
+    }
+}
+
+async fn send(from: &Peers, to: u64, bytes: Bytes) -> Result<Response, Fault> {
+    from.call(ServerId(to), Request::Replication(bytes)).await
+}
+
+#[tokio::test]
+async fn only_the_same_secret_and_cluster_get_an_answer() {
+    let tls = new_tls();
+    let server = node(1, 1, &tls).await;
+    let strangers = [node(2, 1, &new_tls()).await, node(3, 2, &tls).await];
+    strangers.iter().for_each(|stranger| stranger.peers.learn(server.peers.me().clone()));
+    let member = node(4, 1, &tls).await;
+    link(&member, &server).await;
+
+    let large = Bytes::from(vec![7; 1 << 20]);
+    let reply = send(&member.peers, 1, large.clone()).await;
+    assert!(matches!(reply, Ok(Response::Replication(echo)) if echo == large));
+    sleep(Duration::from_millis(300)).await;
+    for stranger in &strangers {
+        assert!(matches!(send(&stranger.peers, 1, large.clone()).await, Err(Fault::NoAnswer(_))));
+    }
+}
+
+#[tokio::test]
+async fn a_call_under_way_fails_when_its_server_dies() {
+    let tls = new_tls();
+    let (caller, server) = (node(1, 1, &tls).await, node(2, 1, &tls).await);
+    link(&caller, &server).await;
+
+    let (reply, ()) = tokio::join!(send(&caller.peers, 2, Bytes::new()), async { drop(server) });
+
+    assert!(matches!(reply, Err(Fault::NoAnswer(_))));
+    assert!(!caller.peers.is_answering(ServerId(2)));
+}
