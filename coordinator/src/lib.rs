@@ -1,1 +1,106 @@
-//! Liveness, election and watches, on ZooKeeper or embedded.
+//! Liveness, election and a few small watched values.
+//!
+//! Nothing here is the only copy of anything: a coordinator may be wiped at
+//! any time, and its users then write their values again.
+
+mod embedded;
+mod views;
+mod zookeeper;
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use tokio::sync::watch;
+
+pub use embedded::Embedded;
+pub use zookeeper::{DEFAULT_SESSION_TIMEOUT, ZooKeeper};
+
+/// Half of what ZooKeeper takes in one request. Past its own limit it drops
+/// the connection instead of answering.
+pub const VALUE_BYTES_MAX: usize = 512 * 1024;
+
+/// Live members by name, each with the bytes it joined with.
+pub type Members = BTreeMap<String, Vec<u8>>;
+
+/// Identifies one write of one value. A version from before a wipe matches
+/// none from after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    created_ms: i64,
+    rewrites: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Versioned {
+    pub value: Vec<u8>,
+    pub version: Version,
+}
+
+/// What a watch last saw.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Observed {
+    /// Not connected, so the value may be anything.
+    #[default]
+    Unknown,
+    Absent,
+    Present(Versioned),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// Try again. A write may or may not have been applied.
+    #[error("cannot reach ZooKeeper at {address}: {reason}")]
+    Unavailable { address: String, reason: String },
+    /// Nothing was changed.
+    #[error("ZooKeeper at {address} denies access: wrong cluster secret, or a foreign path")]
+    WrongSecret { address: String },
+    /// Nothing was changed, and trying again will not help.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("the coordinator session is closed")]
+    Closed,
+}
+
+/// One process's session. Dropping it ends the session too.
+#[async_trait]
+pub trait Coordinator: Send + Sync {
+    /// Reads a small persistent value.
+    async fn read(&self, name: &str) -> Result<Option<Versioned>, Error>;
+
+    /// Writes the value if it is still at `expected`, where `None` means
+    /// absent. Returns whether it was.
+    async fn write(
+        &self,
+        name: &str,
+        value: &[u8],
+        expected: Option<Version>,
+    ) -> Result<bool, Error>;
+
+    /// Follows a value, across expiry and wipes.
+    fn watch(&self, name: &str) -> watch::Receiver<Observed>;
+
+    /// Lists `member` as live until this session closes, or joins again with
+    /// other `info`. Replaces the entry that an earlier run of `member` left.
+    fn join(&self, member: &str, info: Vec<u8>);
+
+    /// Follows the live members. `None` while not connected.
+    fn members(&self) -> watch::Receiver<Option<Members>>;
+
+    /// Stands for election. True while this session leads; one that is
+    /// disconnected does not. A paused process learns late that it has lost,
+    /// so a leader must also fence its writes.
+    fn campaign(&self, member: &str) -> watch::Receiver<bool>;
+
+    /// Follows the leader's name. `None` without one, or while not connected.
+    fn leader(&self) -> watch::Receiver<Option<String>>;
+
+    /// Ends the session at once, so that successors need not wait.
+    async fn close(&self);
+}
+
+fn check_size(name: &str, value: &[u8]) -> Result<(), Error> {
+    if value.len() > VALUE_BYTES_MAX {
+        return Err(Error::Invalid(format!("the value {name:?} is over {VALUE_BYTES_MAX} bytes")));
+    }
+    Ok(())
+}
