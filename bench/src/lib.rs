@@ -1,1 +1,15 @@
-//! Load harness, peers and drills.
+//! Measures authbase beside its peers, with one client for all of them.
+//!
+//! - [`load`] sends the requests and times them.
+//! - [`systems`] starts each store, and knows how to log in to it.
+//! - [`measure`] holds one module for each question that we ask.
+//! - [`report`] shows the answers.
+
+pub mod chart;
+pub mod load;
+pub mod logins;
+pub mod measure;
+pub mod report;
+pub mod systems;
+pub mod usage;
+pub mod users;

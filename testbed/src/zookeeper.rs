@@ -83,6 +83,10 @@ impl Ensemble {
         &mut self.members[index].process
     }
 
+    pub fn process_ids(&self) -> impl Iterator<Item = u32> {
+        self.members.iter().map(|member| member.process.id())
+    }
+
     /// The index of the server that leads the ensemble.
     pub fn leader(&self) -> Option<usize> {
         self.members.iter().position(|member| member.ports.mode().as_deref() == Some("leader"))

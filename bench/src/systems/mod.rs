@@ -1,0 +1,65 @@
+//! The stores under test. Each starts on loopback with the same users, and
+//! syncs every write before it answers.
+
+pub mod authbase;
+pub mod etcd;
+mod scan;
+pub mod valkey;
+
+use std::env;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use authbase_testbed::Process;
+
+use crate::logins::Protocol;
+
+pub trait System {
+    fn name(&self) -> &'static str;
+
+    fn version(&self) -> Result<String>;
+
+    fn addresses(&self) -> Vec<SocketAddr>;
+
+    fn protocol(&self) -> &dyn Protocol;
+
+    /// The processes whose CPU time and memory count. None if they are not ours.
+    fn process_ids(&self) -> Vec<u32>;
+
+    fn prepare_run(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A system that is meant to outlive any one server. Servers are numbered in
+/// the order of [`System::addresses`].
+pub trait Replicated: System {
+    /// A server whose loss hurts most, and why. Rounds may take different ones.
+    fn victim(&self, round: u32) -> Result<(usize, &'static str)>;
+
+    /// One server, and the protocol, for use at the same time.
+    fn server_and_protocol(&mut self, index: usize) -> (&mut Process, &dyn Protocol);
+
+    /// Waits until every server takes part again.
+    fn wait_until_whole(&mut self) -> Result<()>;
+}
+
+/// The first of `names` that `scripts/setup bench` installed, or that is on the `PATH`.
+fn find_program(names: &[&str]) -> Result<PathBuf> {
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).unwrap_or_default();
+    let mut directories: Vec<PathBuf> =
+        ["valkey/bin", "usr/bin"].map(|path| cache.join("authbase/peers").join(path)).into();
+    directories.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
+    (names.iter())
+        .flat_map(|name| directories.iter().map(move |directory| directory.join(name)))
+        .find(|path| path.is_file())
+        .with_context(|| format!("{} is not installed: run scripts/setup bench", names[0]))
+}
+
+fn version_of(program: &Path) -> Result<String> {
+    let output = Command::new(program).arg("--version").output()?;
+    Ok(String::from_utf8(output.stdout)?.lines().next().unwrap_or_default().to_owned())
+}

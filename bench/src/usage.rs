@@ -1,0 +1,54 @@
+//! CPU time and memory of processes, from Linux's `/proc`.
+
+use std::fs;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+/// `USER_HZ`, which Linux fixes at 100.
+const TICK: Duration = Duration::from_millis(10);
+
+/// User and system time so far, with that of children that have ended.
+pub fn cpu_time(process_ids: &[u32]) -> Result<Duration> {
+    let mut ticks = 0;
+    for id in process_ids {
+        let stat = fs::read_to_string(format!("/proc/{id}/stat"))?;
+        // The program's name, in brackets, may itself hold spaces.
+        let (_, fields) = stat.rsplit_once(") ").context("an unknown format in /proc")?;
+        for field in fields.split(' ').skip(11).take(4) {
+            ticks += field.parse::<u32>()?;
+        }
+    }
+    Ok(TICK * ticks)
+}
+
+/// The sum of each process's peak resident memory since it started.
+pub fn peak_memory_mib(process_ids: &[u32]) -> Result<f64> {
+    let mut kib = 0.0;
+    for id in process_ids {
+        let status = fs::read_to_string(format!("/proc/{id}/status"))?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+        kib += peak.context("a server has ended")?.trim_end_matches("kB").trim().parse::<f64>()?;
+    }
+    Ok(kib / 1024.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::hint::black_box;
+
+    use rustix::time::{ClockId, clock_gettime};
+
+    use super::*;
+
+    #[test]
+    fn our_own_work_and_memory_show() {
+        let clock = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap();
+        let _memory = black_box(vec![1_u8; 32 << 20]);
+        while clock() < 10 * TICK {}
+
+        let us = [std::process::id()];
+        assert!((7 * TICK..=clock() + 100 * TICK).contains(&cpu_time(&us).unwrap()));
+        assert!((32.0..1024.0).contains(&peak_memory_mib(&us).unwrap()));
+    }
+}
