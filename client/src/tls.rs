@@ -1,0 +1,122 @@
+//! Which server certificates are trusted.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{Resumption, WebPkiServerVerifier, verify_server_name};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+};
+
+use crate::Error;
+
+/// `SSL_CERT_FILE` is not consulted: under `su`, the environment is the caller's to choose.
+const SYSTEM_BUNDLES: [&str; 4] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
+
+/// Reads the certificates once, and only if some gateway uses TLS.
+pub(crate) struct Trust {
+    ca_file: Option<PathBuf>,
+    config: Option<Arc<ClientConfig>>,
+}
+
+impl Trust {
+    pub fn new(ca_file: Option<PathBuf>) -> Self {
+        Self { ca_file, config: None }
+    }
+
+    pub fn config(&mut self) -> Result<Arc<ClientConfig>, Error> {
+        if let Some(config) = &self.config {
+            return Ok(config.clone());
+        }
+        let system = || SYSTEM_BUNDLES.iter().map(Path::new).find(|path| path.exists());
+        let path = self.ca_file.as_deref().or_else(system).ok_or_else(|| {
+            Error::Invalid("this system has no CA certificates: give a CA file".into())
+        })?;
+        let config = load(path).map_err(|error| {
+            Error::Invalid(format!("cannot use the CA file {}: {error}", path.display()))
+        })?;
+        Ok(self.config.insert(Arc::new(config)).clone())
+    }
+}
+
+fn load(path: &Path) -> Result<ClientConfig, Box<dyn std::error::Error>> {
+    let trusted: Vec<_> = CertificateDer::pem_file_iter(path)?.collect::<Result<_, _>>()?;
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(trusted.iter().cloned());
+    if roots.is_empty() {
+        return Err("it holds no PEM certificate".into());
+    }
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone());
+    let mut config = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(Verifier { chains: chains.build()?, trusted }))
+        .with_no_client_auth();
+    // The session cache is behind a lock, which a fork could leave held.
+    config.resumption = Resumption::disabled();
+    Ok(config)
+}
+
+/// The usual checks, but a server may also present a trusted certificate itself: `openssl req
+/// -x509` marks self-signed certificates as CAs, and webpki refuses a CA as a server.
+#[derive(Debug)]
+struct Verifier {
+    chains: Arc<WebPkiServerVerifier>,
+    trusted: Vec<CertificateDer<'static>>,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        match self.chains.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+            // webpki has checked the dates by the time it finds this.
+            Err(rustls::Error::InvalidCertificate(CertificateError::Other(error)))
+                if matches!(error.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity)) =>
+            {
+                if !self.trusted.contains(certificate) {
+                    return Err(CertificateError::UnknownIssuer.into());
+                }
+                verify_server_name(&certificate.try_into()?, name)?;
+                Ok(ServerCertVerified::assertion())
+            }
+            result => result,
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.chains.verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.chains.verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.chains.supported_verify_schemes()
+    }
+}
