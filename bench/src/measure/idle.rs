@@ -26,7 +26,7 @@ pub struct Idle {
 
 pub fn run(binary: &Path, flags: &[&str], duration: Duration) -> Result<Vec<Idle>> {
     let cluster = Cluster::start(binary, MEMBERS, flags)?;
-    cluster.json(&["table", "create", "idle", "--family", "data", "--regions", REGIONS])?;
+    cluster.json(&["table", "create", "idle", "--family=data", "--regions", REGIONS])?;
     cluster.wait_until_replicated(MEMBERS)?;
     sleep(SETTLE);
 

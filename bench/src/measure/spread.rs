@@ -46,7 +46,7 @@ pub fn run(binary: &Path, users: u32) -> Result<Vec<Spread>> {
     [true, false].into_iter().map(measure).collect()
 }
 
-/// The best that an operator could do by hand: equal numbers of users.
+/// The best that an operator could do: equal numbers of users.
 fn split_evenly(store: &Authbase<Standalone>, users: u32) -> Result<()> {
     for part in 1..REGIONS {
         let last = store.regions("users")?.pop().context("`users` has no region")?;
