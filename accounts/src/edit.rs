@@ -1,0 +1,169 @@
+//! Turns a checked edit into the operations that make it. No I/O.
+
+use std::collections::HashSet;
+
+use authbase_model::{Column, Op};
+
+use crate::layout::*;
+use crate::policy::SESSION_DURATION_MAX;
+use crate::{Account, Attributes, Secret, Time, UserId};
+
+pub const ATTRIBUTES_BYTES_MAX: usize = 256 << 10;
+/// A cell's lengths and timestamp.
+const CELL_OVERHEAD_BYTES: usize = 12;
+
+#[derive(Clone, Debug)]
+pub enum Credential {
+    /// It must be hashed before the edit can be written.
+    Plain(Secret),
+    Hash {
+        hash: Secret,
+        normalized: bool,
+    },
+    Removed,
+}
+
+/// What [`crate::UserEdit::validate`] gives. `None` leaves a field alone.
+#[derive(Clone, Debug, Default)]
+pub struct Edit {
+    pub credential: Option<Credential>,
+    pub aliases: Option<Vec<UserId>>,
+    pub(crate) aliases_json: Option<String>,
+    pub(crate) groups: Option<Vec<String>>,
+    pub(crate) groups_json: Option<String>,
+    pub(crate) disabled: Option<bool>,
+    pub(crate) expires_at: Option<Option<Time>>,
+    pub(crate) attributes: Option<Option<Attributes>>,
+}
+
+impl Edit {
+    /// Creates the account, or changes it. The caller guards on `current` being current.
+    ///
+    /// # Panics
+    /// If the credential is still [`Credential::Plain`].
+    pub fn ops<'a>(&'a self, current: &Account<'a>, now: Time) -> Vec<Op<'a>> {
+        let mut ops = Vec::with_capacity(16);
+        ops.push(Op::Increment(VERSION, 1));
+        if !current.exists() {
+            ops.push(Op::PutNumber(BORN, current.version + 1));
+        }
+        let mut set = |column, value: Option<&'a [u8]>| match value {
+            Some(value) => ops.push(Op::Put(column, value)),
+            None if current.exists() => ops.push(Op::Delete(column)),
+            None => {}
+        };
+        let flag = |raised: bool| raised.then_some(&[][..]);
+        if let Some(disabled) = self.disabled {
+            set(DISABLED, flag(disabled));
+        }
+        if self.aliases.is_some() {
+            set(ALIASES, self.aliases_json.as_deref().map(str::as_bytes));
+        }
+        if self.groups.is_some() {
+            set(GROUPS, self.groups_json.as_deref().map(str::as_bytes));
+        }
+        if let Some((hash, normalized)) = self.new_hash(current) {
+            set(HASH, hash.map(str::as_bytes));
+            set(NORMALIZED, flag(normalized));
+            ops.push(Op::Increment(CREDENTIAL_VERSION, 1));
+        }
+        match self.expires_at {
+            Some(Some(Time(ms))) => ops.push(Op::PutNumber(EXPIRES_AT, ms)),
+            Some(None) => ops.push(Op::Delete(EXPIRES_AT)),
+            None => {}
+        }
+        self.attribute_ops(current, &mut ops);
+        if self.ends_sessions(current, now) {
+            ops.extend(END_SESSIONS);
+        }
+        ops
+    }
+
+    /// `None` if the credential stays: a sync that repeats the stored hash ends no session.
+    fn new_hash(&self, current: &Account<'_>) -> Option<(Option<&str>, bool)> {
+        let (hash, normalized) = match self.credential.as_ref()? {
+            Credential::Plain(_) => panic!("a password is hashed before it is written"),
+            Credential::Hash { hash, normalized } => (Some(hash.expose()), *normalized),
+            Credential::Removed => (None, false),
+        };
+        (hash != current.hash).then_some((hash, normalized))
+    }
+
+    fn attribute_ops<'a>(&'a self, current: &Account<'a>, ops: &mut Vec<Op<'a>>) {
+        let remove_family = |family| Op::DeleteFamily(family, u64::MAX);
+        let families = match &self.attributes {
+            None => return,
+            Some(None) => {
+                return ops.extend(current.attribute_families().into_iter().map(remove_family));
+            }
+            Some(Some(families)) => families,
+        };
+        for (family, columns) in families {
+            let Some(columns) = columns else {
+                ops.push(remove_family(family.as_bytes()));
+                continue;
+            };
+            ops.extend(columns.iter().map(|(name, value)| {
+                let column = Column::new(family.as_bytes(), name.as_bytes());
+                value
+                    .as_ref()
+                    .map_or(Op::Delete(column), |v| Op::Put(column, v.as_json().as_bytes()))
+            }));
+        }
+    }
+
+    pub(crate) fn ends_sessions(&self, current: &Account<'_>, now: Time) -> bool {
+        let groups_change = |groups: &Vec<String>| {
+            groups.iter().collect::<HashSet<_>>() != current.group_names().iter().collect()
+        };
+        // A session carries the expiry that it was issued under.
+        let outlived_by_a_session = |expiry: Time| {
+            current.expires_at.is_none_or(|old| expiry < old)
+                && expiry < now.after(2 * SESSION_DURATION_MAX)
+        };
+        current.exists()
+            && (self.new_hash(current).is_some()
+                || (self.disabled == Some(true) && !current.disabled)
+                || self.groups.as_ref().is_some_and(groups_change)
+                || self.expires_at.flatten().is_some_and(outlived_by_a_session))
+    }
+
+    /// True if the operations are the same whatever else has been edited meanwhile.
+    pub(crate) fn only_merges_attributes(&self) -> bool {
+        matches!(
+            self,
+            Self {
+                credential: None,
+                aliases: None,
+                groups: None,
+                disabled: None,
+                expires_at: None,
+                attributes: None | Some(Some(_)),
+                ..
+            }
+        )
+    }
+
+    /// Whether the attributes would grow past their limit, counting every version that is kept.
+    /// The limit leaves the row room for a failure count, without which guesses would be free.
+    pub fn overfills(&self, current: &Account<'_>) -> bool {
+        let Some(Some(families)) = &self.attributes else { return false };
+        let size = |name: &[u8], value: &[u8]| name.len() + value.len() + CELL_OVERHEAD_BYTES;
+        let columns = families.values().flatten().flatten();
+        let added: usize = columns
+            .filter_map(|(name, value)| {
+                Some(size(name.as_bytes(), value.as_ref()?.as_json().as_bytes()))
+            })
+            .sum();
+        let named = |family: &[u8], name: &[u8]| {
+            let columns = families.get(str::from_utf8(family).ok()?)?;
+            columns.as_ref().map_or(Some(()), |c| c.get(str::from_utf8(name).ok()?).map(drop))
+        };
+        let replaced =
+            current.attributes().filter(|cell| named(cell.family, cell.qualifier).is_some());
+        let replaced: usize = replaced.map(|cell| size(cell.qualifier, cell.value)).sum();
+        let stored = current.row.map_or(0, |row| row.as_bytes().len());
+        let after = (stored + added).saturating_sub(replaced);
+        added > 0 && after > ATTRIBUTES_BYTES_MAX
+    }
+}

@@ -1,0 +1,223 @@
+//! The fields that a caller may set on a user, and their checks. No I/O.
+
+use std::collections::{BTreeMap, HashSet};
+use std::hash::Hash;
+
+use authbase_model::Family;
+use authbase_password::{PasswordHash, check_new_password};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+
+use crate::edit::{Credential, Edit};
+use crate::{Error, Secret, Time, UserId};
+
+pub const ALIASES_MAX: usize = 32;
+/// For a group, a column or a login's source.
+pub const NAME_BYTES_MAX: usize = 256;
+/// For all of a user's group names together. A session carries them in a header.
+pub const GROUPS_BYTES_MAX: usize = 8 << 10;
+
+/// By family, then column. `None` removes.
+pub type Attributes = BTreeMap<String, Option<BTreeMap<String, Option<AttributeValue>>>>;
+
+/// Each field is left alone (`None`), removed (`Some(None)`) or set.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct UserEdit {
+    #[serde(deserialize_with = "present")]
+    pub disabled: Option<Option<bool>>,
+    #[serde(deserialize_with = "present")]
+    pub expires_at: Option<Option<Time>>,
+    #[serde(deserialize_with = "present")]
+    pub aliases: Option<Option<Vec<String>>>,
+    #[serde(deserialize_with = "present")]
+    pub groups: Option<Option<Vec<String>>>,
+    #[serde(deserialize_with = "present")]
+    pub attributes: Option<Option<Attributes>>,
+    #[serde(deserialize_with = "present")]
+    pub password: Option<Option<Secret>>,
+    #[serde(deserialize_with = "present")]
+    pub password_hash: Option<Option<Secret>>,
+}
+
+/// Tells a `null` field from an absent one.
+pub fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(input).map(Some)
+}
+
+/// Text, a number, a boolean or a list of those, held as compact JSON.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AttributeValue(String);
+
+impl AttributeValue {
+    pub fn text(text: &str) -> Self {
+        Self(to_json(text))
+    }
+
+    pub fn list(items: &[impl AsRef<str>]) -> Self {
+        Self(to_json(&items.iter().map(AsRef::as_ref).collect::<Vec<_>>()))
+    }
+
+    pub fn as_json(&self) -> &str {
+        &self.0
+    }
+
+    fn from_json(json: &str) -> Option<Self> {
+        if !json.starts_with('[') {
+            return scalar(json).map(Self);
+        }
+        let items: Vec<&RawValue> = serde_json::from_str(json).ok()?;
+        let items: Option<Vec<_>> = items.iter().map(|item| scalar(item.get())).collect();
+        Some(Self(format!("[{}]", items?.join(","))))
+    }
+}
+
+/// Numbers keep their digits, which a round trip through a float would not.
+fn scalar(json: &str) -> Option<String> {
+    match json.as_bytes().first()? {
+        b'{' | b'[' | b'n' => None,
+        b'"' if json.contains('\\') => Some(to_json(&serde_json::from_str::<String>(json).ok()?)),
+        _ => Some(json.into()),
+    }
+}
+
+impl<'de> Deserialize<'de> for AttributeValue {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Self::from_json(Box::<RawValue>::deserialize(input)?.get()).ok_or_else(|| {
+            D::Error::custom("an attribute is Unicode text, a number, a boolean or a list of those")
+        })
+    }
+}
+
+fn to_json(value: &(impl Serialize + ?Sized)) -> String {
+    serde_json::to_string(value).expect("text is valid JSON")
+}
+
+impl UserEdit {
+    /// Checks all that can be checked without the store.
+    pub fn validate(self) -> Result<Edit, Error> {
+        let credential = match (self.password, self.password_hash) {
+            (None, None) => None,
+            (Some(Some(_)), Some(Some(_))) => {
+                return Err(Error::invalid("give password or password_hash, not both"));
+            }
+            (Some(Some(password)), _) => {
+                check_new_password(password.expose())?;
+                Some(Credential::Plain(password))
+            }
+            (_, Some(Some(hash))) => {
+                PasswordHash::parse(hash.expose())?;
+                Some(Credential::Hash { hash, normalized: false })
+            }
+            _ => Some(Credential::Removed),
+        };
+        let aliases = self.aliases.map(|list| aliases(list.unwrap_or_default())).transpose()?;
+        let groups = self.groups.map(|list| groups(list.unwrap_or_default())).transpose()?;
+        self.attributes.iter().flatten().try_for_each(check_attributes)?;
+        Ok(Edit {
+            credential,
+            aliases_json: aliases.as_ref().filter(|list| !list.is_empty()).map(to_json),
+            aliases,
+            groups_json: groups.as_ref().filter(|list| !list.is_empty()).map(to_json),
+            groups,
+            disabled: self.disabled.map(|flag| flag.unwrap_or(false)),
+            expires_at: self.expires_at,
+            attributes: self.attributes,
+        })
+    }
+}
+
+fn aliases(names: Vec<String>) -> Result<Vec<UserId>, Error> {
+    let ids: Result<Vec<_>, _> = names.iter().map(|name| UserId::parse(name)).collect();
+    let ids = without_repeats(ids?);
+    if ids.len() > ALIASES_MAX {
+        return Err(Error::Invalid(format!("a user has at most {ALIASES_MAX} aliases")));
+    }
+    Ok(ids)
+}
+
+fn groups(names: Vec<String>) -> Result<Vec<String>, Error> {
+    names.iter().try_for_each(|name| check_name("a group name", name))?;
+    let names = without_repeats(names);
+    if names.iter().map(|name| name.len() + 1).sum::<usize>() > GROUPS_BYTES_MAX {
+        let reason = format!("a user's group names have at most {GROUPS_BYTES_MAX} bytes in all");
+        return Err(Error::Invalid(reason));
+    }
+    Ok(names)
+}
+
+fn without_repeats<T: Clone + Eq + Hash>(mut items: Vec<T>) -> Vec<T> {
+    if items.len() > 1 {
+        let mut seen = HashSet::new();
+        items.retain(|item| seen.insert(item.clone()));
+    }
+    items
+}
+
+fn check_attributes(attributes: &Attributes) -> Result<(), Error> {
+    for (family, columns) in attributes {
+        check_name("a family name", family)?;
+        if Family::is_reserved(family) {
+            return Err(Error::Invalid(format!("column family {family:?} is reserved")));
+        }
+        columns.iter().flatten().try_for_each(|(name, _)| check_name("a column name", name))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn check_name(what: &str, name: &str) -> Result<(), Error> {
+    let breaks_lines = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
+    if !(1..=NAME_BYTES_MAX).contains(&name.len()) {
+        return Err(Error::Invalid(format!("{what} has 1 to {NAME_BYTES_MAX} bytes")));
+    }
+    if name.contains(breaks_lines) {
+        return Err(Error::Invalid(format!(
+            "{what} cannot hold a line break or control character"
+        )));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn validated(json: &str) -> Result<Edit, String> {
+        let edit: UserEdit = serde_json::from_str(json).map_err(|error| error.to_string())?;
+        edit.validate().map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn attribute_values_are_compact_and_exact() {
+        let value: AttributeValue =
+            serde_json::from_str(r#"[ "\u00e9" , 12345678901234567890123, 0.10, true ]"#).unwrap();
+        assert_eq!(value.as_json(), r#"["é",12345678901234567890123,0.10,true]"#);
+        for refused in [r#"{"a":1}"#, "[[1]]", "[null]", r#""\ud800""#] {
+            assert!(serde_json::from_str::<AttributeValue>(refused).is_err(), "{refused}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_never_quotes_the_secret() {
+        for json in [
+            r#"{"password":73519}"#,
+            r#"{"password":"73519"}"#,
+            r#"{"password_hash":"73519"}"#,
+            r#"{"password":"73519 is long enough","password_hash":"73519"}"#,
+        ] {
+            assert!(!validated(json).unwrap_err().contains("73519"), "{json}");
+        }
+        let edit = validated(r#"{"password":"73519 is long enough"}"#).unwrap();
+        assert!(!format!("{edit:?}").contains("73519"));
+    }
+
+    #[test]
+    fn lists_lose_their_repeats() {
+        let edit = validated(r#"{"aliases":["A@x","a@X"],"groups":["b","a","b"]}"#).unwrap();
+        assert_eq!(edit.aliases_json.unwrap(), r#"["a@x"]"#);
+        assert_eq!(edit.groups_json.unwrap(), r#"["b","a"]"#);
+    }
+}

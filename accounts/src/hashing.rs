@@ -1,0 +1,197 @@
+//! The threads that hash passwords, bounded in number, queue length and memory.
+//!
+//! They run at a lower priority, so that a flood of logins leaves other requests fast.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use authbase_password::{
+    DECOY_HASH, DEFAULT_MEMORY_BYTES, MEMORY_BYTES_MAX, PasswordHash, Scratch, hash_password,
+};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use crate::{Error, Secret};
+
+const WORKERS_MAX: usize = 64;
+const QUEUE_PER_WORKER: usize = 128;
+/// By then the caller has probably given up.
+const QUEUE_TIME_MAX: Duration = Duration::from_secs(10);
+/// An idle worker gives its memory back after this.
+const IDLE_TIME: Duration = Duration::from_secs(30);
+const NICENESS: i32 = 10;
+const REFUSAL_FLOOR_MIN: Duration = Duration::from_millis(100);
+
+pub struct HashingPool {
+    shared: Arc<Shared>,
+    queue_max: usize,
+    /// A moving average of the time that a hash of the default cost takes.
+    typical_micros: AtomicU64,
+}
+
+pub struct Check {
+    pub passed: bool,
+    /// A refusal sent earlier would tell a cheap hash from an unknown user.
+    pub refuse_at: Instant,
+}
+
+#[derive(Default)]
+struct Shared {
+    queue: Mutex<Queue>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    jobs: VecDeque<Job>,
+    /// Held by running jobs that need more than a worker's own memory.
+    lent_bytes: usize,
+    closed: bool,
+}
+
+struct Job {
+    borrowed_bytes: usize,
+    work: Box<dyn FnOnce(&mut Scratch) + Send>,
+}
+
+impl Queue {
+    /// Small jobs pass a large one that waits for memory. Other large ones do not.
+    fn take(&mut self) -> Option<Job> {
+        let fits = self.lent_bytes + self.jobs.front()?.borrowed_bytes <= MEMORY_BYTES_MAX;
+        let at = if fits { 0 } else { self.jobs.iter().position(|job| job.borrowed_bytes == 0)? };
+        self.jobs.remove(at).inspect(|job| self.lent_bytes += job.borrowed_bytes)
+    }
+}
+
+impl HashingPool {
+    pub fn start() -> std::io::Result<Self> {
+        let workers = std::thread::available_parallelism().map_or(1, usize::from).min(WORKERS_MAX);
+        let queue_max = workers * QUEUE_PER_WORKER;
+        let pool = Self { shared: Arc::default(), queue_max, typical_micros: 0.into() };
+        for _ in 0..workers {
+            let shared = pool.shared.clone();
+            std::thread::Builder::new().name("hashing".into()).spawn(move || work(&shared))?;
+        }
+        Ok(pool)
+    }
+
+    pub async fn hash(&self, password: Secret) -> Result<Secret, Error> {
+        let hash = self.run(0, move |scratch| hash_password(password.expose(), scratch)).await?;
+        hash.map(Secret::new).map_err(|_| Error::Busy)
+    }
+
+    /// With no hash, it checks a decoy, which takes as long and matches nothing.
+    pub async fn verify(
+        &self,
+        password: Secret,
+        hash: Option<&str>,
+        normalized: bool,
+    ) -> Result<Check, Error> {
+        let text = hash.filter(|hash| PasswordHash::parse(hash).is_ok()).unwrap_or(DECOY_HASH);
+        let memory_bytes = PasswordHash::parse(text)?.memory_bytes();
+        let is_typical = text.split('$').take(4).eq(DECOY_HASH.split('$').take(4));
+        let text = Secret::new(text.into());
+        let verify = move |scratch: &mut Scratch| {
+            let began = Instant::now();
+            let hash = PasswordHash::parse(text.expose());
+            let passed = hash.is_ok_and(|hash| hash.verify(password.expose(), normalized, scratch));
+            (passed, began, began.elapsed())
+        };
+        let (passed, began, took) = self.run(memory_bytes, verify).await?;
+        let mut typical = self.typical_micros.load(Relaxed);
+        // An empty or overlong password is not hashed, and must not pull the average down.
+        if is_typical && took > Duration::from_millis(1) {
+            let took = took.as_micros() as u64;
+            typical = if typical == 0 { took } else { (7 * typical + took) / 8 };
+            self.typical_micros.store(typical, Relaxed);
+        }
+        Ok(Check {
+            passed,
+            refuse_at: began + REFUSAL_FLOOR_MIN.max(Duration::from_micros(2 * typical)),
+        })
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        memory_bytes: usize,
+        work: impl FnOnce(&mut Scratch) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let (sender, result) = oneshot::channel();
+        let queued = Instant::now();
+        let work = Box::new(move |scratch: &mut Scratch| {
+            if !sender.is_closed() && queued.elapsed() < QUEUE_TIME_MAX {
+                sender.send(work(scratch)).ok();
+            }
+        });
+        let borrowed_bytes = if memory_bytes > DEFAULT_MEMORY_BYTES { memory_bytes } else { 0 };
+        {
+            let mut queue = self.shared.queue.lock();
+            if queue.jobs.len() >= self.queue_max {
+                return Err(Error::Busy);
+            }
+            queue.jobs.push_back(Job { borrowed_bytes, work });
+        }
+        self.shared.changed.notify_one();
+        result.await.map_err(|_| Error::Busy)
+    }
+}
+
+impl Drop for HashingPool {
+    fn drop(&mut self) {
+        self.shared.queue.lock().closed = true;
+        self.shared.changed.notify_all();
+    }
+}
+
+fn work(shared: &Shared) {
+    // On Linux a thread has its own niceness. Elsewhere this would slow the whole process.
+    if cfg!(target_os = "linux") {
+        rustix::process::nice(NICENESS).ok();
+    }
+    let mut scratch = Scratch::default();
+    let mut queue = shared.queue.lock();
+    while !queue.closed {
+        let Some(Job { borrowed_bytes, work }) = queue.take() else {
+            if shared.changed.wait_for(&mut queue, IDLE_TIME).timed_out() {
+                scratch = Scratch::default();
+            }
+            continue;
+        };
+        // A panic in a hashing library fails one request, and must not cost a worker.
+        MutexGuard::unlocked(&mut queue, || {
+            catch_unwind(AssertUnwindSafe(|| work(&mut scratch))).ok()
+        });
+        if borrowed_bytes > 0 {
+            queue.lent_bytes -= borrowed_bytes;
+            shared.changed.notify_all();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn large_jobs_wait_for_memory_in_turn_while_small_ones_pass() {
+        let half = MEMORY_BYTES_MAX / 2;
+        let job = |borrowed_bytes| Job { borrowed_bytes, work: Box::new(|_| {}) };
+        let mut queue =
+            Queue { jobs: [half, half + 1, half, 0].map(job).into(), ..Queue::default() };
+        let taken = [(); 3].map(|()| queue.take().map(|job| job.borrowed_bytes));
+        assert_eq!(taken, [Some(half), Some(0), None]);
+    }
+
+    #[test]
+    fn a_full_queue_refuses_at_once() {
+        let pool = HashingPool { shared: Arc::default(), queue_max: 1, typical_micros: 0.into() };
+        assert_eq!(pool.run(0, |_| ()).now_or_never(), None);
+        assert_eq!(pool.run(0, |_| ()).now_or_never(), Some(Err(Error::Busy)));
+    }
+}

@@ -1,0 +1,254 @@
+//! API keys: stored as SHA-256 in one row, which every gateway keeps in memory and rereads.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use authbase_model::Condition::{Absent, Present};
+use authbase_model::{Cell, Column, Mutation, Op, Outcome, Row, Table};
+use authbase_router::Router;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::secret::{keyed_hash, random_bytes};
+use crate::{Error, Request, Secret, Time};
+
+pub(crate) const FAMILY: &str = "_";
+const ROW: &[u8] = b"keys";
+const FORMAT: u8 = 1;
+const PREFIX: &str = "ab_";
+const ROOT_NAME: &str = "root";
+const NAME_BYTES_MAX: usize = 64;
+const KEYS_MAX: usize = 1000;
+const REREAD_PERIOD: Duration = Duration::from_millis(250);
+/// However many unknown keys arrive, the row is read no more often than this.
+const REREAD_GAP: Duration = Duration::from_millis(20);
+const REREAD_PATIENCE: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    Login,
+    Module,
+    Read,
+    Write,
+    Tables,
+    Metrics,
+    Admin,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ApiKey {
+    pub name: String,
+    /// Tells apart keys that had the same name in turn.
+    #[serde(with = "hex")]
+    pub id: [u8; 4],
+    pub scopes: Vec<Scope>,
+    /// The root key has none.
+    pub created_at: Option<Time>,
+}
+
+impl ApiKey {
+    fn new(name: &str, digest: &KeyDigest, scopes: Vec<Scope>, created_at: Option<Time>) -> Self {
+        let id = [digest[0], digest[1], digest[2], digest[3]];
+        Self { name: name.into(), id, scopes, created_at }
+    }
+
+    pub fn allows(&self, scope: Scope) -> bool {
+        self.scopes.iter().any(|&own| own == scope || own == Scope::Admin)
+    }
+}
+
+/// The only reply that ever shows a key.
+#[derive(Serialize)]
+pub struct NewKey {
+    #[serde(flatten)]
+    pub about: ApiKey,
+    pub key: String,
+}
+
+type KeyDigest = [u8; 32];
+
+#[derive(Serialize, Deserialize)]
+struct StoredKey {
+    format: u8,
+    digest: KeyDigest,
+    scopes: Vec<Scope>,
+    nonce: [u8; 32],
+}
+
+fn decode(cell: Cell<'_>) -> Option<(StoredKey, ApiKey)> {
+    let stored =
+        postcard::from_bytes::<StoredKey>(cell.value).ok().filter(|k| k.format == FORMAT)?;
+    let (name, created_at) = (str::from_utf8(cell.qualifier).ok()?, Time(cell.timestamp as i64));
+    let key = ApiKey::new(name, &stored.digest, stored.scopes.clone(), Some(created_at));
+    Some((stored, key))
+}
+
+#[derive(Default)]
+struct Known {
+    row: Row,
+    by_digest: Arc<HashMap<KeyDigest, Arc<ApiKey>, foldhash::fast::RandomState>>,
+    as_of: Option<Instant>,
+}
+
+pub struct Keys {
+    router: Router,
+    table: Arc<Table>,
+    root: (KeyDigest, Arc<ApiKey>),
+    stale_bound: Duration,
+    known: ArcSwap<Known>,
+    wanted: Notify,
+    /// When the last successful read began.
+    reread: watch::Sender<Option<Instant>>,
+}
+
+impl Keys {
+    pub(crate) fn new(
+        router: Router,
+        table: Arc<Table>,
+        root: &str,
+        stale_bound: Duration,
+    ) -> Self {
+        let digest = Sha256::digest(root).into();
+        let root = (digest, Arc::new(ApiKey::new(ROOT_NAME, &digest, vec![Scope::Admin], None)));
+        let (known, wanted, reread) = Default::default();
+        Self { router, table, root, stale_bound, known, wanted, reread }
+    }
+
+    /// `None` if there is no such key. A known key is answered from memory.
+    pub async fn check(&self, key: &[u8]) -> Result<Option<Arc<ApiKey>>, Error> {
+        // Comparing digests reveals nothing about a key, so it need not take constant time.
+        let digest: KeyDigest = Sha256::digest(key).into();
+        if let Some(known) = self.recall(&digest) {
+            return Ok(Some(known));
+        }
+        if key.strip_prefix(PREFIX.as_bytes()).is_none_or(|digits| digits.len() != 64) {
+            return Ok(None);
+        }
+        // Another gateway may have made it a moment ago.
+        Box::pin(self.catch_up()).await?;
+        Ok(self.recall(&digest))
+    }
+
+    fn recall(&self, digest: &KeyDigest) -> Option<Arc<ApiKey>> {
+        if *digest == self.root.0 {
+            return Some(self.root.1.clone());
+        }
+        let known = self.known.load();
+        known.by_digest.get(digest).filter(|_| self.is_fresh(&known)).cloned()
+    }
+
+    fn is_fresh(&self, known: &Known) -> bool {
+        known.as_of.is_some_and(|as_of| as_of.elapsed() <= self.stale_bound)
+    }
+
+    pub(crate) fn is_loaded(&self) -> bool {
+        self.is_fresh(&self.known.load())
+    }
+
+    /// Waits for a read that began after this call.
+    async fn catch_up(&self) -> Result<(), Error> {
+        let (now, mut reads) = (Some(Instant::now()), self.reread.subscribe());
+        self.wanted.notify_one();
+        match timeout(REREAD_PATIENCE, reads.wait_for(|began| *began >= now)).await {
+            Ok(Ok(_)) => Ok(()),
+            _ => Err(Error::unavailable("the API keys cannot be read")),
+        }
+    }
+
+    pub(crate) async fn follow(&self) {
+        loop {
+            let as_of = Some(Instant::now());
+            if let Ok(row) = self.router.get(&self.table, ROW).await {
+                let old = self.known.load_full();
+                let by_digest = if row == old.row {
+                    old.by_digest.clone()
+                } else {
+                    let keys = row.cells().filter_map(decode);
+                    Arc::new(keys.map(|(stored, key)| (stored.digest, key.into())).collect())
+                };
+                self.known.store(Arc::new(Known { row, by_digest, as_of }));
+                self.reread.send_replace(as_of);
+            }
+            sleep(REREAD_GAP).await;
+            timeout(REREAD_PERIOD - REREAD_GAP, self.wanted.notified()).await.ok();
+        }
+    }
+
+    /// By name, without the root key, which is not stored.
+    pub async fn list(&self) -> Result<Vec<ApiKey>, Error> {
+        let row = self.router.get(&self.table, ROW).await?;
+        Ok(row.cells().filter_map(decode).map(|(_, key)| key).collect())
+    }
+
+    /// A stored answer holds no secret, yet a resent request must get the same key. So the key is
+    /// a keyed hash of a random nonce, under `caller_secret`, which only the caller can give again.
+    pub async fn create(
+        &self,
+        name: &str,
+        mut scopes: Vec<Scope>,
+        request: Request,
+        caller_secret: Option<Secret>,
+    ) -> Result<NewKey, Error> {
+        let column = column(name)?;
+        scopes.sort();
+        scopes.dedup();
+        if scopes.is_empty() {
+            return Err(Error::invalid("a key needs at least one scope"));
+        }
+        let others = self.list().await?.into_iter().filter(|key| key.name != name);
+        if others.count() >= KEYS_MAX {
+            return Err(Error::Conflict(format!("there are {KEYS_MAX} keys; revoke one first")));
+        }
+        let secret = caller_secret
+            .map_or_else(|| random_bytes::<32>().into(), |s| s.expose().as_bytes().to_vec());
+        let key_of =
+            |nonce: &[u8]| format!("{PREFIX}{}", hex::encode(keyed_hash(&secret, &[nonce])));
+        let nonce = random_bytes();
+        let digest = Sha256::digest(key_of(&nonce)).into();
+        let stored = StoredKey { format: FORMAT, digest, scopes, nonce };
+        let stored = postcard::to_stdvec(&stored).expect("a key encodes");
+        let mutation = Mutation::builder().case(&[Absent(column)], &[Op::Put(column, &stored)]);
+        let outcome = self.write(request, mutation.returning(&[column]).build()).await?;
+        let created = outcome.case.and(outcome.cells.cell(column)).and_then(decode);
+        let taken = || Error::Conflict(format!("there is a key named {name} already"));
+        let (stored, about) = created.ok_or_else(taken)?;
+        Ok(NewKey { about, key: key_of(&stored.nonce) })
+    }
+
+    /// False if there is no such key.
+    pub async fn revoke(&self, name: &str, request: Request) -> Result<bool, Error> {
+        let column = column(name)?;
+        let mutation = Mutation::builder().case(&[Present(column)], &[Op::Delete(column)]);
+        let revoked = self.write(request, mutation.build()).await?.case.is_some();
+        // So that it has stopped here by the time of the reply.
+        self.catch_up().await.ok();
+        Ok(revoked)
+    }
+
+    async fn write(&self, request: Request, mutation: Mutation) -> Result<Outcome, Error> {
+        Ok(self.router.mutate(&self.table, ROW, request.id, mutation).await?)
+    }
+}
+
+fn column(name: &str) -> Result<Column<'_>, Error> {
+    if name == ROOT_NAME {
+        let reason = "the key named root comes from the cluster secret, and changes only with it";
+        return Err(Error::Conflict(reason.into()));
+    }
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
+    if name.len() > NAME_BYTES_MAX
+        || !name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        || !name.bytes().all(is_allowed)
+    {
+        return Err(Error::Invalid(format!(
+            "a key's name is 1 to {NAME_BYTES_MAX} letters, digits, '_', '-' and '.', \
+             starting with a letter or digit"
+        )));
+    }
+    Ok(Column::new(FAMILY.as_bytes(), name.as_bytes()))
+}

@@ -1,0 +1,68 @@
+//! The cells of a row in `users`.
+//!
+//! A row is an account (it has [`BORN`]), an alias's pointer (it has [`OWNER`]), or neither.
+//! Invariant: no write removes or lowers one of the [`COUNTERS`]. Otherwise an ID given out again
+//! could honour its last holder's sessions, or a login checked against the old password.
+//!
+//! Numbers and times (in milliseconds) are 8 bytes. A flag is an empty cell. Lists and attributes
+//! are compact JSON, so that a reply copies them as they are. Names are one byte, as every login
+//! carries them through the log.
+
+use authbase_model::{Column, Condition, Op, RecordKind};
+
+/// The reserved family that holds an account's state.
+pub const STATE: &str = "_";
+/// The attribute family that exists from the start.
+pub const PROFILE: &str = "profile";
+
+const fn state(qualifier: &'static [u8]) -> Column<'static> {
+    Column::new(STATE.as_bytes(), qualifier)
+}
+
+/// Counts edits.
+pub const VERSION: Column<'_> = state(b"v");
+/// The version at creation. With the ID, it names one account for good.
+pub const BORN: Column<'_> = state(b"b");
+pub const CREDENTIAL_VERSION: Column<'_> = state(b"c");
+/// Sessions issued under a lower epoch have ended.
+pub const EPOCH: Column<'_> = state(b"e");
+/// Raised to stop an edit under way from listing an alias whose claim is being taken over.
+pub const FENCE: Column<'_> = state(b"k");
+pub const HASH: Column<'_> = state(b"h");
+pub const NORMALIZED: Column<'_> = state(b"z");
+pub const DISABLED: Column<'_> = state(b"d");
+pub const EXPIRES_AT: Column<'_> = state(b"x");
+pub const GROUPS: Column<'_> = state(b"g");
+pub const ALIASES: Column<'_> = state(b"a");
+pub const LOGIN_COUNT: Column<'_> = state(b"n");
+pub const LAST_SUCCESS: Column<'_> = state(b"s");
+pub const FAILURES: Column<'_> = state(b"f");
+pub const LOCKED_UNTIL: Column<'_> = state(b"l");
+pub const TOTP_SEED: Column<'_> = state(b"t");
+/// A seed that has been handed out and not yet confirmed.
+pub const TOTP_PENDING: Column<'_> = state(b"q");
+/// The time step of the last code accepted.
+pub const TOTP_STEP: Column<'_> = state(b"o");
+/// A claim on an alias: a nonce, then the account's ID.
+pub const OWNER: Column<'_> = state(b"p");
+
+/// What a deleted account leaves behind.
+pub const COUNTERS: [Column<'_>; 4] = [VERSION, CREDENTIAL_VERSION, EPOCH, FENCE];
+
+pub const LOGIN_EVENT: RecordKind = RecordKind(1);
+pub const REVOCATION: RecordKind = RecordKind(128);
+/// Labels a revocation of the sessions under epochs below the returned [`EPOCH`].
+pub const EARLIER_EPOCHS: &[u8] = b"e";
+/// Labels a revocation of the one session whose stamp is the note.
+pub const ONE_SESSION: &[u8] = b"s";
+
+/// The mutation must return [`EPOCH`].
+pub const END_SESSIONS: [Op<'_>; 2] =
+    [Op::Increment(EPOCH, 1), Op::Record(REVOCATION, EARLIER_EPOCHS)];
+
+/// No account has ever had this ID, and no alias has it now.
+pub const NEVER_USED: [Condition<'_>; 2] = [Condition::Absent(VERSION), Condition::Absent(OWNER)];
+
+/// Holds a case's place. A resent request may build another mutation than it did at first, and
+/// the first answer's case number must mean the same in both.
+pub(crate) const NEVER: [Condition<'_>; 2] = [Condition::Present(BORN), Condition::Absent(BORN)];

@@ -1,0 +1,132 @@
+//! The session token.
+//!
+//! ```text
+//! token = "abs_" base64url(postcard(format, claims, user, groups), HMAC-SHA-256 of that)
+//! ```
+//!
+//! The groups are held as the header that a proxy is sent, so a check only copies them.
+
+use std::borrow::Cow;
+
+use authbase_model::Stamp;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use bytes::Bytes;
+use hmac::{Hmac, Mac};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use serde::{Deserialize, Serialize};
+use sha2::Sha256;
+
+use crate::UserId;
+use crate::secret::keyed;
+
+pub const TOKEN_PREFIX: &str = "abs_";
+const FORMAT: u8 = 1;
+const TAG_BYTES: usize = 32;
+const ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'@');
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Claims {
+    /// The login's stamp. With the user, it names the session.
+    pub issued: Stamp,
+    pub expires_ms: i64,
+    pub epoch: i64,
+}
+
+/// Whom a genuine token speaks for.
+pub struct Bearer {
+    pub(crate) claims: Claims,
+    user: Bytes,
+    groups: Bytes,
+}
+
+impl Bearer {
+    pub fn user(&self) -> &[u8] {
+        &self.user
+    }
+
+    /// Percent-encoded.
+    pub fn user_header(&self) -> Bytes {
+        match escape(&self.user) {
+            Cow::Borrowed(same) if same.len() == self.user.len() => self.user.clone(),
+            escaped => escaped.into_owned().into(),
+        }
+    }
+
+    /// Percent-encoded names, with commas between them.
+    pub fn groups_header(&self) -> Bytes {
+        self.groups.clone()
+    }
+
+    pub fn is_in(&self, group: &str) -> bool {
+        let wanted = escape(group.as_bytes());
+        !group.is_empty() && self.groups.split(|&byte| byte == b',').any(|g| g == wanted.as_bytes())
+    }
+}
+
+fn escape(name: &[u8]) -> Cow<'_, str> {
+    percent_encode(name, ESCAPED).into()
+}
+
+pub(crate) struct Signer(Hmac<Sha256>);
+
+impl Signer {
+    pub fn new(key: &[u8]) -> Self {
+        Self(keyed(key))
+    }
+
+    pub fn sign(&self, claims: Claims, user: &UserId, groups: &[String]) -> String {
+        let groups: Vec<_> = groups.iter().map(|name| escape(name.as_bytes())).collect();
+        let content = (FORMAT, claims, user.as_str(), groups.join(","));
+        let mut bytes = postcard::to_stdvec(&content).expect("claims encode");
+        bytes.extend(self.0.clone().chain_update(&bytes).finalize().into_bytes());
+        format!("{TOKEN_PREFIX}{}", URL_SAFE_NO_PAD.encode(bytes))
+    }
+
+    pub fn open(&self, token: &str) -> Option<Bearer> {
+        let bytes = Bytes::from(URL_SAFE_NO_PAD.decode(token.strip_prefix(TOKEN_PREFIX)?).ok()?);
+        let (content, tag) = bytes.split_last_chunk::<TAG_BYTES>()?;
+        self.0.clone().chain_update(content).verify_slice(tag).ok()?;
+        let (format, claims, user, groups): (u8, _, &[u8], &[u8]) =
+            postcard::from_bytes(content).ok()?;
+        (format == FORMAT).then(|| Bearer {
+            claims,
+            user: bytes.slice_ref(user),
+            groups: bytes.slice_ref(groups),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CLAIMS: Claims = Claims { issued: Stamp(5), expires_ms: 9, epoch: 2 };
+
+    fn token(groups: &[String]) -> String {
+        Signer::new(b"key").sign(CLAIMS, &UserId::parse("josé").unwrap(), groups)
+    }
+
+    #[test]
+    fn names_come_out_safe_for_a_header() {
+        let bearer = Signer::new(b"key").open(&token(&["a,b".into(), "c".into()])).unwrap();
+        assert_eq!(bearer.claims, CLAIMS);
+        assert_eq!(bearer.user_header(), "jos%C3%A9");
+        assert_eq!(bearer.groups_header(), "a%2Cb,c");
+        assert_eq!(["a,b", "c", "a", "a%2Cb"].map(|g| bearer.is_in(g)), [true, true, false, false]);
+        assert!(!Signer::new(b"key").open(&token(&[])).unwrap().is_in(""));
+    }
+
+    #[test]
+    fn no_cut_or_altered_token_opens() {
+        let (signer, token) = (Signer::new(b"key"), token(&["staff".into()]));
+        assert!(Signer::new(b"other").open(&token).is_none());
+        for at in 0..token.len() {
+            assert!(signer.open(&token[..at]).is_none());
+            for other in ["A", "B", "_"].into_iter().filter(|other| **other != token[at..=at]) {
+                assert!(signer.open(&[&token[..at], other, &token[at + 1..]].concat()).is_none());
+            }
+        }
+    }
+}

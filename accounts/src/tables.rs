@@ -1,0 +1,134 @@
+//! Finds or creates the tables that accounts live in. Gateways may race to do so.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use authbase_model::Condition::Absent;
+use authbase_model::{Column, Family, Mutation, Op, Stamp, Table};
+use authbase_router::admin_api::{AdminRequest, Layout};
+use authbase_router::{Router, StoreError, new_request_id};
+
+use crate::layout::{PROFILE, STATE};
+use crate::secret::random_bytes;
+use crate::sessions::CLOCK_MARGIN;
+use crate::{Config, keys};
+
+pub const USERS_TABLE: &str = "users";
+pub const KEYS_TABLE: &str = "_keys";
+/// Backups leave it out, so that one cannot be used to forge a session.
+pub const SESSION_KEY_TABLE: &str = "_session_key";
+
+/// The table attribute that gives the format of its rows.
+const FORMAT: (&str, &str) = ("format", "1");
+const PREFIXED_REGIONS: u16 = 8;
+const SESSION_KEY: Column<'_> = Column::new(STATE.as_bytes(), b"key");
+const EVENT_DAYS_MAX: u32 = 36_500;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    /// Trying again may work.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The operator must act.
+    #[error("{0}")]
+    Fatal(String),
+}
+
+pub(crate) struct Tables {
+    pub users: Arc<Table>,
+    pub keys: Arc<Table>,
+    pub session_key: Vec<u8>,
+}
+
+impl Config {
+    pub fn validate(&self) -> Result<(), String> {
+        self.policy.validate()?;
+        self.event_days.map_or(Ok(()), |days| self.check_retention(days))
+    }
+
+    /// Revocations are kept as long as events, and a gateway that starts must find them all.
+    fn check_retention(&self, days: u32) -> Result<(), String> {
+        let needed = self.policy.session_duration + CLOCK_MARGIN;
+        let days_min = needed.as_micros().div_ceil(Stamp::DAY_MICROS.into()) as u32;
+        if (days_min..=EVENT_DAYS_MAX).contains(&days) {
+            return Ok(());
+        }
+        Err(format!(
+            "login events are to be kept for {days} days, but must outlast sessions: \
+             choose {days_min} to {EVENT_DAYS_MAX} days, or shorter sessions"
+        ))
+    }
+}
+
+pub(crate) async fn open(router: &Router, config: &Config) -> Result<Tables, OpenError> {
+    let mut wanted = internal(USERS_TABLE, &[STATE, PROFILE]);
+    wanted.hash_prefix = config.hash_prefix.unwrap_or(true);
+    wanted.record_days = config.event_days.unwrap_or(wanted.record_days);
+    let users = find_or_create(router, wanted).await?;
+    if config.hash_prefix.is_some_and(|asked| asked != users.hash_prefix) {
+        return Err(OpenError::Fatal(format!(
+            "table users was created with --hash-prefix {}, which cannot be changed: \
+             give that value, or none",
+            users.hash_prefix
+        )));
+    }
+    config
+        .check_retention(config.event_days.unwrap_or(users.record_days))
+        .map_err(OpenError::Fatal)?;
+    let keys = find_or_create(router, internal(KEYS_TABLE, &[keys::FAMILY])).await?;
+    let secrets = find_or_create(router, internal(SESSION_KEY_TABLE, &[STATE])).await?;
+    Ok(Tables { users, keys, session_key: session_key(router, &secrets).await? })
+}
+
+fn internal(name: &str, families: &[&str]) -> Table {
+    let table = Table::new(name, families.iter().copied().map(Family::new));
+    Table { internal: true, attributes: [(FORMAT.0.into(), FORMAT.1.into())].into(), ..table }
+}
+
+async fn find_or_create(router: &Router, wanted: Table) -> Result<Arc<Table>, OpenError> {
+    let name = wanted.name.clone();
+    let mut found = router.table(&name).await?;
+    if found.is_none() {
+        let layout = Layout::Even(if wanted.hash_prefix { PREFIXED_REGIONS } else { 1 });
+        let create = AdminRequest::CreateTable { table: wanted, layout };
+        match router.admin(new_request_id(), create).await {
+            Ok(_) | Err(StoreError::Exists(_)) => found = router.table(&name).await?,
+            Err(error) => return Err(error.into()),
+        }
+    }
+    let table =
+        found.ok_or_else(|| StoreError::Unavailable(format!("table {name} is being made")))?;
+    match table.attributes.get(FORMAT.0) {
+        Some(format) if format == FORMAT.1 => Ok(table),
+        other => Err(OpenError::Fatal(format!(
+            "table {name} is in format {}, and this version of authbase reads format {}",
+            other.map_or("none", String::as_str),
+            FORMAT.1
+        ))),
+    }
+}
+
+async fn session_key(router: &Router, table: &Table) -> Result<Vec<u8>, StoreError> {
+    const ROW: &[u8] = b"current";
+    loop {
+        if let Some(key) = router.get(table, ROW).await?.value(SESSION_KEY) {
+            return Ok(key.to_vec());
+        }
+        let key = random_bytes::<32>();
+        let put = Mutation::builder().case(&[Absent(SESSION_KEY)], &[Op::Put(SESSION_KEY, &key)]);
+        router.mutate(table, ROW, new_request_id(), put.build()).await?;
+    }
+}
+
+/// It needs a master, so it goes on beside logins until it is done.
+pub(crate) async fn set_retention(router: &Router, users: &Table, days: Option<u32>) {
+    if days.is_none_or(|days| days == users.record_days) {
+        return;
+    }
+    let (name, put, drop) = (users.name.clone(), Vec::new(), Vec::new());
+    let alter = AdminRequest::AlterTable { name, put, drop, attributes: None, record_days: days };
+    while let Err(error) = router.admin(new_request_id(), alter.clone()).await {
+        tracing::warn!(%error, "cannot yet change how long login events are kept");
+        tokio::time::sleep(Duration::from_secs(30)).await;
+    }
+}

@@ -1,0 +1,246 @@
+//! Reads, edits and deletes accounts.
+
+use std::time::Duration;
+
+use authbase_model::Compare::{Equal, Less};
+use authbase_model::Condition::{Absent, Number, Present};
+use authbase_model::{KeyRange, Mutation, Op, Outcome, Row, Scan, ScanOrder, Selection};
+use authbase_router::Scanner;
+use bytes::Bytes;
+use tokio::time::{Instant, sleep};
+
+use crate::edit::ATTRIBUTES_BYTES_MAX;
+use crate::layout::*;
+use crate::{Account, Accounts, Credential, Edit, Error, Request, Time, UserId, id};
+
+const CREATED: u8 = 0;
+/// How many attribute merges may overtake one, each unseen by its check of the size.
+const OVERTAKERS_MAX: i64 = 8;
+const CONTENTION_PATIENCE: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Precondition {
+    None,
+    Absent,
+    Exists,
+    /// It exists, with one of these versions.
+    Versions(Vec<i64>),
+}
+
+impl Precondition {
+    fn check(&self, account: &Account<'_>) -> Result<(), Error> {
+        let holds = match self {
+            Self::None => true,
+            Self::Absent => !account.exists(),
+            Self::Exists => account.exists(),
+            Self::Versions(versions) => account.exists() && versions.contains(&account.version),
+        };
+        if holds { Ok(()) } else { Err(Error::PreconditionFailed) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edited {
+    pub created: bool,
+    pub version: i64,
+    pub credential_version: i64,
+}
+
+/// A live account.
+pub struct User {
+    pub id: UserId,
+    pub row: Row,
+}
+
+/// Spaces out the tries of a write whose guard another write has broken.
+pub(crate) struct Contention {
+    deadline: Instant,
+    tries: u32,
+}
+
+impl Contention {
+    pub fn new() -> Self {
+        Self { deadline: Instant::now() + CONTENTION_PATIENCE, tries: 0 }
+    }
+
+    pub async fn pause(&mut self) -> Result<(), Error> {
+        self.tries += 1;
+        sleep(Duration::from_micros(rand::random_range(0..1000 << self.tries.min(8)))).await;
+        if Instant::now() < self.deadline { Ok(()) } else { Err(Error::Busy) }
+    }
+}
+
+impl Accounts {
+    /// Looks up an ID or an alias.
+    pub async fn find(&self, name: UserId) -> Result<Option<User>, Error> {
+        let row = self.row(&name).await?;
+        if row.cell(BORN).is_some() {
+            self.recent.insert(&name);
+            return Ok(Some(User { id: name, row }));
+        }
+        Box::pin(self.follow_alias(&name, &row)).await
+    }
+
+    /// Live accounts, without aliases and tombstones.
+    pub fn scan(&self, keys: KeyRange, order: ScanOrder, expected_rows: usize) -> Scanner {
+        let mut selection = Selection::default();
+        let born = (Bytes::from_static(BORN.family), Bytes::from_static(BORN.qualifier));
+        selection.having.replace(born);
+        self.router.scan(self.users.clone(), Scan { keys, order, selection }, expected_rows)
+    }
+
+    /// In ID order. `prefix` may be spelled as freely as an ID.
+    pub fn list(&self, prefix: &str, after: Option<&[u8]>, rows: usize) -> Result<Scanner, Error> {
+        let mut keys = KeyRange::with_prefix(id::fold(prefix)?.as_bytes());
+        if let Some(after) = after {
+            keys.start = keys.start.max(KeyRange::after(after).start);
+        }
+        Ok(self.scan(keys, ScanOrder::Ascending, rows))
+    }
+
+    /// Replaces a plain password in the edit by its hash.
+    pub async fn hash_plain(&self, edit: &mut Edit) -> Result<(), Error> {
+        if let Some(Credential::Plain(password)) = &edit.credential {
+            let hash = self.hashing.hash(password.clone()).await?;
+            edit.credential = Some(Credential::Hash { hash, normalized: true });
+        }
+        Ok(())
+    }
+
+    /// Creates or merges. `extra_ops` run after the edit's own, in the same write.
+    pub async fn edit(
+        &self,
+        id: &UserId,
+        mut edit: Edit,
+        precondition: Precondition,
+        request: Request,
+        extra_ops: &[Op<'_>],
+    ) -> Result<Edited, Error> {
+        self.hash_plain(&mut edit).await?;
+        let attempt = async || self.try_edit(id, &edit, &precondition, request, extra_ops).await;
+        let Outcome { case, cells, .. } = self.settle(id, request, attempt).await?;
+        Ok(Edited {
+            created: case == Some(CREATED),
+            version: cells.number(VERSION).unwrap_or(0),
+            credential_version: cells.number(CREDENTIAL_VERSION).unwrap_or(0),
+        })
+    }
+
+    async fn try_edit(
+        &self,
+        id: &UserId,
+        edit: &Edit,
+        precondition: &Precondition,
+        request: Request,
+        extra_ops: &[Op<'_>],
+    ) -> Result<Option<Outcome>, Error> {
+        let row = self.row(id).await?;
+        let current = Account::read(&row);
+        precondition.check(&current)?;
+        if edit.overfills(&current) {
+            return Err(Error::Invalid(format!("a user has at most {ATTRIBUTES_BYTES_MAX} bytes")));
+        }
+        if current.owner.is_some() {
+            return self.free_name(id, &row).await.map(|()| None);
+        }
+        let listed = current.alias_names();
+        let wanted = edit.aliases.as_deref().unwrap_or_default();
+        let added: Vec<_> =
+            wanted.iter().filter(|a| !listed.iter().any(|l| l == a.as_str())).collect();
+        for alias in &added {
+            if !self.claim(alias, id).await? {
+                return Ok(None);
+            }
+        }
+
+        let now = Time::now();
+        let mut ops = edit.ops(&current, now);
+        ops.extend_from_slice(extra_ops);
+        let commutes = edit.only_merges_attributes()
+            && extra_ops.is_empty()
+            && !matches!(precondition, Precondition::Versions(_));
+        let mut guard = match current.born {
+            Some(born) if commutes => vec![
+                Number(BORN, Equal, born),
+                Number(VERSION, Less, current.version + OVERTAKERS_MAX),
+            ],
+            _ => vec![Number(VERSION, Equal, current.version), Absent(OWNER)],
+        };
+        guard.extend((!added.is_empty()).then_some(Number(FENCE, Equal, current.fence)));
+        let mut mutation = Mutation::builder();
+        if current.exists() {
+            mutation = mutation.case(&NEVER, &[]);
+        }
+        let mutation = mutation.case(&guard, &ops).returning(&[VERSION, CREDENTIAL_VERSION, EPOCH]);
+        let Some(outcome) = self.write(id, request, mutation.build()).await? else {
+            return Ok(None);
+        };
+        if edit.ends_sessions(&current, now) {
+            self.sessions.note_epoch(id, &outcome);
+        }
+        if edit.aliases.is_some() {
+            let is_dropped = |name: &&String| wanted.iter().all(|alias| alias.as_str() != *name);
+            self.release(listed.iter().filter(is_dropped)).await;
+        }
+        Ok(Some(outcome))
+    }
+
+    /// Leaves a tombstone with the counters.
+    pub async fn delete(
+        &self,
+        id: &UserId,
+        precondition: Precondition,
+        request: Request,
+    ) -> Result<(), Error> {
+        let attempt = async || {
+            let row = self.row(id).await?;
+            let current = Account::read(&row);
+            precondition.check(&current)?;
+            if !current.exists() {
+                return Err(Error::NotFound);
+            }
+            // The whole row goes, as a login may add cells after the read.
+            let mut ops = vec![Op::DeleteRow(u64::MAX)];
+            let counters = COUNTERS.map(|column| (column, row.number(column).unwrap_or(0)));
+            ops.extend(counters.map(|(column, value)| Op::PutNumber(column, value)));
+            ops.extend(END_SESSIONS);
+            ops.push(Op::Increment(VERSION, 1));
+            let mut guard = counters.map(|(column, value)| Number(column, Equal, value)).to_vec();
+            guard.push(Present(BORN));
+            let mutation = Mutation::builder().case(&guard, &ops).returning(&[EPOCH]).build();
+            let outcome = self.write(id, request, mutation).await?;
+            if let Some(outcome) = &outcome {
+                self.sessions.note_epoch(id, outcome);
+                self.release(current.alias_names().iter()).await;
+            }
+            Ok(outcome)
+        };
+        self.settle(id, request, attempt).await.map(drop)
+    }
+
+    /// Lifts a lock and forgets the failures so far.
+    pub async fn unlock(&self, id: &UserId, request: Request) -> Result<(), Error> {
+        let ops = [Op::Delete(FAILURES), Op::Delete(LOCKED_UNTIL)];
+        let mutation = Mutation::builder().case(&[Present(BORN)], &ops).build();
+        self.write(id, request, mutation).await?.map(drop).ok_or(Error::NotFound)
+    }
+
+    /// Repeats an attempt until its guard holds. If the stored state refuses it, that may be the
+    /// request's own doing, so a resent request gets its first answer instead.
+    pub(crate) async fn settle<F: Future<Output = Result<Option<Outcome>, Error>>>(
+        &self,
+        id: &UserId,
+        request: Request,
+        attempt: impl Fn() -> F,
+    ) -> Result<Outcome, Error> {
+        let mut contention = Contention::new();
+        loop {
+            match attempt().await {
+                Ok(Some(outcome)) => return Ok(outcome),
+                Ok(None) => contention.pause().await?,
+                Err(error @ Error::Store(_)) => return Err(error),
+                Err(error) => return self.first_answer(id, request).await?.ok_or(error),
+            }
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The guarded write that decides a login, after its password has been checked. No I/O.
+//!
+//! Invariant: the lock is tested and the failure counted in one write. Otherwise parallel guesses
+//! could outrun the lock.
+
+use authbase_model::Compare::{Equal, Greater, GreaterOrEqual, Less, LessOrEqual, NotEqual};
+use authbase_model::Condition::{self, Absent, Number, Present};
+use authbase_model::{Mutation, MutationBuilder, Op};
+
+use crate::Policy;
+use crate::event::verdict;
+use crate::layout::*;
+
+/// The case that lets the user in. In a failure's mutation it never matches.
+pub const ALLOWED_CASE: u8 = 3;
+
+/// What must still be so for a checked password to count.
+#[derive(Clone, Copy)]
+pub struct Proof {
+    pub credential_version: i64,
+    /// The epoch under which the groups and the TOTP seed were read, if they matter.
+    pub epoch: Option<i64>,
+    /// The time step of the code that passed. Without one, TOTP must not be enrolled.
+    pub totp_step: Option<i64>,
+}
+
+/// The parts that every login shares, encoded once.
+pub struct Verdicts {
+    barred: Mutation,
+    failure: Mutation,
+}
+
+const fn event(verdict: &[u8]) -> Op<'_> {
+    Op::Record(LOGIN_EVENT, verdict)
+}
+
+impl Verdicts {
+    pub fn new(policy: &Policy) -> Self {
+        let barred = Mutation::builder()
+            .case(&[Present(DISABLED)], &[event(verdict::DISABLED)])
+            .case(&[Condition::Time(EXPIRES_AT, LessOrEqual)], &[event(verdict::EXPIRED)])
+            .case(&[Condition::Time(LOCKED_UNTIL, Greater)], &[event(verdict::LOCKED)])
+            .returning(&[BORN])
+            .build();
+
+        let tolerated = i64::from(policy.lockout_failures) - 1;
+        let lock = Op::PutTime(LOCKED_UNTIL, policy.lockout_duration.as_millis() as i64);
+        let (count, restart) = (Op::Increment(FAILURES, 1), Op::PutNumber(FAILURES, 1));
+        let after_a_lock = match tolerated {
+            0 => [restart, lock, event(verdict::FAILED_AND_LOCKED)],
+            _ => [restart, Op::Delete(LOCKED_UNTIL), event(verdict::FAILED)],
+        };
+        let failure = Mutation::builder()
+            .extend(&barred)
+            .case(&NEVER, &[])
+            .case(&[Present(LOCKED_UNTIL)], &after_a_lock)
+            .case(
+                &[Present(BORN), Number(FAILURES, GreaterOrEqual, tolerated)],
+                &[count, lock, event(verdict::FAILED_AND_LOCKED)],
+            )
+            .case(&[Present(BORN)], &[count, event(verdict::FAILED)])
+            .build();
+        Self { barred, failure }
+    }
+
+    /// No case matches if there is no account.
+    pub fn failure(&self) -> MutationBuilder {
+        Mutation::builder().extend(&self.failure)
+    }
+
+    /// `reward` runs if the user is let in. No case matches if there is no account, or if only the
+    /// epoch or the second factor has moved: read again.
+    pub fn success(&self, proof: Proof, reward: &[Op<'_>]) -> MutationBuilder {
+        let mut guard = Vec::with_capacity(4);
+        guard.extend([Present(HASH), Number(CREDENTIAL_VERSION, Equal, proof.credential_version)]);
+        guard.push(proof.totp_step.map_or(Absent(TOTP_SEED), |step| Number(TOTP_STEP, Less, step)));
+        guard.extend(proof.epoch.map(|epoch| Number(EPOCH, Equal, epoch)));
+
+        let mut ops = Vec::with_capacity(reward.len() + 4);
+        ops.extend([Op::Delete(FAILURES), Op::Delete(LOCKED_UNTIL), event(verdict::ALLOWED)]);
+        ops.extend(proof.totp_step.map(|step| Op::PutNumber(TOTP_STEP, step)));
+        ops.extend_from_slice(reward);
+
+        let replaced = Number(CREDENTIAL_VERSION, NotEqual, proof.credential_version);
+        let stale = [event(verdict::STALE_CREDENTIAL)];
+        Mutation::builder()
+            .extend(&self.barred)
+            .case(&guard, &ops)
+            .case(&[Present(BORN), replaced], &stale)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use authbase_model::{Family, Moment, Row, Stamp, Table, evaluate};
+
+    use super::*;
+    use crate::Account;
+
+    const PROOF: Proof = Proof { credential_version: 1, epoch: Some(0), totp_step: None };
+    const LOCK_MS: u64 = 15 * 60 * 1000;
+
+    struct Story {
+        verdicts: Verdicts,
+        row: Row,
+        now_ms: u64,
+    }
+
+    impl Story {
+        fn new(lockout_failures: u32) -> Self {
+            let verdicts = Verdicts::new(&Policy { lockout_failures, ..Policy::default() });
+            let mut story = Self { verdicts, row: Row::default(), now_ms: 1000 };
+            let version = Op::PutNumber(CREDENTIAL_VERSION, 1);
+            story.edit(&[Op::PutNumber(BORN, 1), Op::Put(HASH, b"hash"), version]);
+            story
+        }
+
+        fn run(&mut self, mutation: MutationBuilder) -> Option<Vec<u8>> {
+            let (mutation, now) = (mutation.build(), Stamp(self.now_ms * 1000));
+            let table = Table::new("users", [Family::new(STATE)]);
+            let effect =
+                evaluate(&mutation, &self.row, &table, Moment { now, horizon: now }).unwrap();
+            let label = effect.records.first().map(|record| record.label.to_vec());
+            assert_eq!(
+                effect.case == Some(ALLOWED_CASE),
+                label.as_deref() == Some(verdict::ALLOWED)
+            );
+            self.row = effect.row.unwrap_or(self.row.clone());
+            label
+        }
+
+        fn edit(&mut self, ops: &[Op<'_>]) {
+            self.run(Mutation::builder().case(&[], ops));
+        }
+
+        fn fail(&mut self) -> Vec<u8> {
+            self.run(self.verdicts.failure()).unwrap()
+        }
+
+        fn pass(&mut self, proof: Proof) -> Option<Vec<u8>> {
+            self.run(self.verdicts.success(proof, &[]))
+        }
+    }
+
+    #[test]
+    fn a_lock_holds_for_its_time_and_then_the_count_starts_again() {
+        let mut story = Story::new(2);
+        assert_eq!(story.fail(), verdict::FAILED);
+        assert_eq!(story.fail(), verdict::FAILED_AND_LOCKED);
+        story.now_ms += LOCK_MS - 1;
+        assert_eq!(story.fail(), verdict::LOCKED);
+        assert_eq!(story.pass(PROOF).unwrap(), verdict::LOCKED);
+        story.now_ms += 1;
+        assert_eq!(story.fail(), verdict::FAILED);
+        assert_eq!(Account::read(&story.row).failures, 1);
+        assert_eq!(story.pass(PROOF).unwrap(), verdict::ALLOWED);
+        assert_eq!(story.fail(), verdict::FAILED);
+    }
+
+    #[test]
+    fn a_limit_of_one_locks_again_at_once() {
+        let mut story = Story::new(1);
+        assert_eq!(story.fail(), verdict::FAILED_AND_LOCKED);
+        story.now_ms += LOCK_MS;
+        assert_eq!(story.fail(), verdict::FAILED_AND_LOCKED);
+    }
+
+    #[test]
+    fn a_change_between_the_read_and_the_write_stops_the_login() {
+        for (change, expected) in [
+            (Op::Increment(CREDENTIAL_VERSION, 1), Some(verdict::STALE_CREDENTIAL)),
+            (Op::Put(DISABLED, b""), Some(verdict::DISABLED)),
+            (Op::PutNumber(EXPIRES_AT, 1000), Some(verdict::EXPIRED)),
+            (Op::Increment(EPOCH, 1), None),
+            (Op::Put(TOTP_SEED, b"seed"), None),
+            (Op::DeleteRow(u64::MAX), None),
+        ] {
+            let mut story = Story::new(10);
+            story.edit(&[change]);
+            assert_eq!(story.pass(PROOF).as_deref(), expected);
+        }
+    }
+
+    #[test]
+    fn a_time_step_is_accepted_once() {
+        let mut story = Story::new(10);
+        let proof = Proof { totp_step: Some(7), ..PROOF };
+        assert_eq!(story.pass(proof).unwrap(), verdict::ALLOWED);
+        assert_eq!(story.pass(proof), None);
+    }
+}

@@ -1,0 +1,154 @@
+//! A gateway's life: bind, wait for the store, serve, drain.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use authbase_accounts::{Accounts, Config, OpenError, Policy};
+use authbase_router::Router;
+use http::header::CONNECTION;
+use http::{HeaderValue, Request, Response, StatusCode};
+use http_body_util::Either;
+use hyper::body::Incoming;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::app::App;
+use crate::listener::{Listener, ReplyBody, Service};
+use crate::problem::Problem;
+use crate::reply::{self, Reply};
+use crate::routes::Routes;
+
+/// For this long after a stop is asked for, requests are still answered, each with
+/// `Connection: close`. So a busy pool moves away without a request meeting a closed socket.
+const DRAIN_NOTICE: Duration = Duration::from_millis(250);
+const NO_STORE: &str = "the gateway is waiting for the store";
+const OPEN_PAUSE: Duration = Duration::from_millis(50);
+const OPEN_WARNING_PERIOD: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Recorded in login events.
+    pub name: String,
+    pub listen: SocketAddr,
+    pub tls: Option<TlsFiles>,
+    /// The operator states that a proxy ends TLS.
+    pub behind_tls_proxy: bool,
+    pub hash_prefix: Option<bool>,
+    /// `None` leaves the retention of login events as it is.
+    pub event_days: Option<u32>,
+    pub policy: Policy,
+}
+
+/// PEM files.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TlsFiles {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+}
+
+/// The message names the cause and what to do.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(pub(crate) String);
+
+pub struct Gateway {
+    listener: Listener,
+    config: Config,
+}
+
+impl Gateway {
+    /// Checks the settings and takes the address. It needs a runtime, and no store.
+    pub fn bind(settings: Settings) -> Result<Self, StartError> {
+        let Settings { name, listen, tls, behind_tls_proxy, hash_prefix, event_days, policy } =
+            settings;
+        let config = Config { gateway: name, hash_prefix, event_days, policy };
+        config.validate().map_err(StartError)?;
+        Ok(Self { listener: Listener::bind(listen, tls.as_ref(), behind_tls_proxy)?, config })
+    }
+
+    pub fn local_addr(&self) -> SocketAddr {
+        self.listener.local_addr()
+    }
+
+    /// Answers `/healthz` at once, and the rest once `store` gives a router and the root API key.
+    /// After `shutdown` it returns when the requests under way have been answered.
+    pub async fn run(
+        self,
+        store: impl Future<Output = (Router, String)>,
+        shutdown: CancellationToken,
+    ) -> Result<(), StartError> {
+        let front = Arc::new(Front::default());
+        let drained = async {
+            shutdown.cancelled().await;
+            front.draining.store(true, Relaxed);
+            sleep(DRAIN_NOTICE).await;
+        };
+        let stay_current = async {
+            let (router, root_key) = store.await;
+            let app = Arc::new(App::new(open(&router, &root_key, &self.config).await?));
+            front.routes.get_or_init(|| Routes::new(app.clone()));
+            app.accounts.follow().await;
+            Ok(())
+        };
+        tokio::select! {
+            () = self.listener.serve(front.clone(), drained) => Ok(()),
+            result = stay_current => result,
+        }
+    }
+}
+
+async fn open(router: &Router, root_key: &str, config: &Config) -> Result<Accounts, StartError> {
+    let mut warned = Instant::now();
+    loop {
+        match Accounts::open(router.clone(), root_key, config.clone()).await {
+            Ok(accounts) => return Ok(accounts),
+            Err(OpenError::Fatal(reason)) => return Err(StartError(reason)),
+            Err(OpenError::Store(error)) if warned.elapsed() > OPEN_WARNING_PERIOD => {
+                warned = Instant::now();
+                tracing::warn!(%error, "the gateway is still waiting for its tables");
+            }
+            Err(OpenError::Store(_)) => {}
+        }
+        sleep(OPEN_PAUSE).await;
+    }
+}
+
+#[derive(Default)]
+struct Front {
+    routes: OnceLock<Routes>,
+    draining: AtomicBool,
+}
+
+impl Front {
+    fn readiness(&self) -> Reply {
+        let trouble = match self.routes.get() {
+            _ if self.draining.load(Relaxed) => "the gateway is stopping",
+            Some(routes) if routes.app.accounts.is_ready() => return healthy(),
+            Some(_) => "the regions that hold the accounts are not answering",
+            None => NO_STORE,
+        };
+        Problem::unavailable(trouble).into_reply()
+    }
+}
+
+fn healthy() -> Reply {
+    reply::written_json(StatusCode::OK, r#"{"status":"ok"}"#)
+}
+
+impl Service for Front {
+    async fn answer(&self, request: Request<Incoming>) -> Response<ReplyBody> {
+        let mut reply = match (request.uri().path(), self.routes.get()) {
+            ("/healthz", _) => healthy().map(Either::Left),
+            ("/readyz", _) => self.readiness().map(Either::Left),
+            (_, None) => Problem::unavailable(NO_STORE).into_reply().map(Either::Left),
+            (_, Some(routes)) => routes.answer(request).await,
+        };
+        if self.draining.load(Relaxed) {
+            reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        reply
+    }
+}

@@ -1,0 +1,174 @@
+//! Serves one connection, and cuts off a client that stalls.
+//!
+//! A request sets no timer. It only notes the connection's phase, and one slow tick a connection
+//! counts how long that phase has lasted.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use http::StatusCode;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::time::{Instant, interval_at, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::Service;
+
+const HEAD_BYTES_MAX: usize = 64 << 10;
+const TICK_SECONDS: u32 = 2;
+const HEAD_SECONDS: u32 = 10;
+/// Longer than proxies keep an idle connection, so that they close first.
+const IDLE_SECONDS: u32 = 120;
+const LINGER_TIME: Duration = Duration::from_secs(2);
+
+/// Nothing has arrived yet.
+const NEW: u8 = 0;
+const READING_HEAD: u8 = 1;
+/// A handler runs, and has its own time limits.
+const HANDLING: u8 = 2;
+/// Writing a reply, or waiting for the next request.
+const IDLE: u8 = 3;
+
+/// Only its own task touches it. The atomics let that task move between threads.
+#[derive(Default)]
+struct Progress {
+    phase: AtomicU8,
+    seconds: AtomicU32,
+}
+
+impl Progress {
+    fn phase(&self) -> u8 {
+        self.phase.load(Relaxed)
+    }
+
+    fn enter(&self, phase: u8) {
+        self.phase.store(phase, Relaxed);
+        self.seconds.store(0, Relaxed);
+    }
+
+    fn is_stalled_after_tick(&self) -> bool {
+        let seconds = self.seconds.fetch_add(TICK_SECONDS, Relaxed) + TICK_SECONDS;
+        match self.phase() {
+            HANDLING => false,
+            IDLE => seconds >= IDLE_SECONDS,
+            _ => seconds >= HEAD_SECONDS,
+        }
+    }
+}
+
+pub async fn serve(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    service: &impl Service,
+    stopping: &CancellationToken,
+) {
+    let progress = &Progress::default();
+    let answer = service_fn(|request| async move {
+        progress.enter(HANDLING);
+        let reply = service.answer(request).await;
+        progress.enter(IDLE);
+        Ok::<_, Infallible>(reply)
+    });
+    // With half-close, a handler runs to its end even if the client goes.
+    let mut connection = http1::Builder::new()
+        .half_close(true)
+        .writev(false)
+        .max_buf_size(HEAD_BYTES_MAX)
+        .max_header_size(HEAD_BYTES_MAX)
+        .serve_connection(TokioIo::new(Watched { stream, progress }), answer);
+
+    let tick = Duration::from_secs(TICK_SECONDS.into());
+    let mut ticks = interval_at(Instant::now() + tick, tick);
+    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut stop = pin!(stopping.cancelled());
+    let mut stopped = false;
+    let stalled = poll_fn(|context| {
+        if !stopped && stop.as_mut().poll(context).is_ready() {
+            stopped = true;
+            Pin::new(&mut connection).graceful_shutdown();
+        }
+        if Pin::new(&mut connection).poll(context).is_ready() {
+            return Poll::Ready(false);
+        }
+        loop {
+            ready!(ticks.poll_tick(context));
+            if progress.is_stalled_after_tick() {
+                return Poll::Ready(true);
+            }
+        }
+    })
+    .await;
+
+    let mut stream = connection.into_parts().io.into_inner().stream;
+    let timed_out = stalled && progress.phase() == READING_HEAD;
+    // Closing with a request unread resets the connection, and the client may lose the refusal.
+    let linger = async move {
+        if timed_out {
+            let detail = format!("the headers did not arrive within {HEAD_SECONDS} seconds");
+            stream.write_all(&last_words(StatusCode::REQUEST_TIMEOUT, &detail)).await?;
+        }
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    stopping.run_until_cancelled(timeout(LINGER_TIME, linger)).await;
+}
+
+/// A whole reply, for a connection on which there is no request to answer.
+pub fn last_words(status: StatusCode, detail: &str) -> Vec<u8> {
+    let body = serde_json::json!({
+        "type": "about:blank",
+        "title": status.canonical_reason(),
+        "status": status.as_u16(),
+        "detail": detail,
+    });
+    let body = body.to_string();
+    let headers = "content-type: application/problem+json\r\nretry-after: 1\r\nconnection: close";
+    format!("HTTP/1.1 {status}\r\n{headers}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).into()
+}
+
+struct Watched<'a, S> {
+    stream: S,
+    progress: &'a Progress,
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for Watched<'_, S> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+        if matches!(self.progress.phase(), NEW | IDLE) {
+            self.progress.enter(READING_HEAD);
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<'_, S> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let written = ready!(Pin::new(&mut self.stream).poll_write(context, bytes))?;
+        if self.progress.phase() != HANDLING {
+            self.progress.enter(IDLE);
+        }
+        Poll::Ready(Ok(written))
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}

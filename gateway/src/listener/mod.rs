@@ -1,0 +1,146 @@
+//! Accepts HTTP/1.1 connections, with or without TLS, up to a limit. It knows no routes.
+
+mod connection;
+mod tls;
+
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response, StatusCode};
+use http_body_util::{Either, Full};
+use hyper::body::Incoming;
+use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::{StartError, TlsFiles};
+
+const BACKLOG: u32 = 8192;
+const CONNECTIONS_MAX: u64 = 16_384;
+const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+/// Longer than the store takes to answer or give up.
+const DRAIN_TIME: Duration = Duration::from_secs(10);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// Whole and unboxed, or anything that an axum handler gave.
+pub type ReplyBody = Either<Full<Bytes>, axum::body::Body>;
+
+pub trait Service: Send + Sync + 'static {
+    fn answer(
+        &self,
+        request: Request<Incoming>,
+    ) -> impl Future<Output = Response<ReplyBody>> + Send;
+}
+
+pub struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    connections_max: usize,
+}
+
+impl Listener {
+    pub fn bind(
+        address: SocketAddr,
+        tls: Option<&TlsFiles>,
+        behind_tls_proxy: bool,
+    ) -> Result<Self, StartError> {
+        if tls.is_none() && !behind_tls_proxy && !address.ip().to_canonical().is_loopback() {
+            return Err(StartError(format!(
+                "{address} is not a loopback address, and without TLS passwords and keys would \
+                 cross the network in the clear: give --tls-cert and --tls-key, or \
+                 --behind-tls-proxy if a proxy ends TLS"
+            )));
+        }
+        let tls = tls.map(tls::acceptor).transpose()?;
+        let (socket, address) = listen(address)
+            .map_err(|error| StartError(format!("cannot listen on {address}: {error}")))?;
+        Ok(Self { socket, address, tls, connections_max: connections_max() })
+    }
+
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// After `stop` it takes no more requests, and waits for those under way.
+    pub async fn serve(self, service: Arc<impl Service>, stop: impl Future<Output = ()>) {
+        let (connections, stopping) = (TaskTracker::new(), CancellationToken::new());
+        let mut stop = pin!(stop);
+        loop {
+            let accepted = tokio::select! {
+                accepted = self.socket.accept() => accepted,
+                () = &mut stop => break,
+            };
+            match accepted {
+                Ok((stream, _)) if connections.len() >= self.connections_max => {
+                    self.turn_away(stream)
+                }
+                Ok((stream, _)) => {
+                    // A token of its own, as every poll of one takes its lock.
+                    let stopping = stopping.child_token();
+                    connections.spawn(serve(stream, self.tls.clone(), service.clone(), stopping));
+                }
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+        drop(self.socket);
+        stopping.cancel();
+        connections.close();
+        if timeout(DRAIN_TIME, connections.wait()).await.is_err() {
+            tracing::warn!(connections = connections.len(), "stopping with requests unanswered");
+        }
+    }
+
+    fn turn_away(&self, stream: TcpStream) {
+        if let (None, Ok(mut stream)) = (&self.tls, stream.into_std()) {
+            let detail = "the gateway has too many connections";
+            stream.write_all(&connection::last_words(StatusCode::SERVICE_UNAVAILABLE, detail)).ok();
+        }
+    }
+}
+
+async fn serve(
+    stream: TcpStream,
+    tls: Option<TlsAcceptor>,
+    service: Arc<impl Service>,
+    stopping: CancellationToken,
+) {
+    stream.set_nodelay(true).ok();
+    let Some(tls) = tls else { return connection::serve(stream, &*service, &stopping).await };
+    // Boxed, so that a plain connection's task does not carry the room for it.
+    Box::pin(async {
+        let handshake = stopping.run_until_cancelled(timeout(HANDSHAKE_TIME, tls.accept(stream)));
+        if let Some(Ok(Ok(stream))) = handshake.await {
+            connection::serve(stream, &*service, &stopping).await;
+        }
+    })
+    .await;
+}
+
+fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    let address = socket.local_addr()?;
+    Ok((socket.listen(BACKLOG)?, address))
+}
+
+/// Raises the limit on open files as far as it goes, and leaves half of it to the store.
+fn connections_max() -> usize {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    setrlimit(Resource::Nofile, limit).ok();
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    CONNECTIONS_MAX.min(files / 2) as usize
+}

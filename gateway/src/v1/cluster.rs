@@ -1,0 +1,117 @@
+//! Servers and regions: each request is passed to the master.
+
+use authbase_router::admin_api::{AdminReply, AdminRequest, SplitAt};
+use authbase_rpc::RegionId;
+use bytes::Bytes;
+use http::StatusCode;
+use serde::Deserialize;
+
+use super::tables::TableView;
+use crate::call::{Call, NoFields};
+use crate::problem::Problem;
+use crate::reply::{self, Reply};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RegionsQuery {
+    table: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Split {
+    at: Option<String>,
+    at_hex: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Merge {
+    with: RegionId,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Move {
+    from: String,
+    to: String,
+}
+
+pub async fn status(call: Call) -> Result<Reply, Problem> {
+    ask_master(call, AdminRequest::Status).await
+}
+
+pub async fn regions(call: Call) -> Result<Reply, Problem> {
+    let RegionsQuery { table } = call.query()?;
+    ask_master(call, AdminRequest::Regions { table: table.filter(|name| !name.is_empty()) }).await
+}
+
+pub async fn split(mut call: Call) -> Result<Reply, Problem> {
+    let at = match call.json().await? {
+        Split { at: None, at_hex: None } => SplitAt::Middle,
+        Split { at: Some(key), at_hex: None } => SplitAt::RowKey(key.into()),
+        Split { at: None, at_hex: Some(key) } => SplitAt::StoredKey(stored_key(&key)?),
+        _ => return Err(Problem::bad_request("give at or at_hex, not both")),
+    };
+    let region = region(&call)?;
+    ask_master(call, AdminRequest::Split { region, at }).await
+}
+
+pub async fn merge(mut call: Call) -> Result<Reply, Problem> {
+    let Merge { with } = call.json().await?;
+    let regions = [region(&call)?, with];
+    ask_master(call, AdminRequest::Merge { regions }).await
+}
+
+pub async fn move_replica(mut call: Call) -> Result<Reply, Problem> {
+    let Move { from, to } = call.json().await?;
+    let region = region(&call)?;
+    ask_master(call, AdminRequest::Move { region, from, to }).await
+}
+
+pub async fn balance(mut call: Call) -> Result<Reply, Problem> {
+    call.json::<NoFields>().await?;
+    ask_master(call, AdminRequest::Balance).await
+}
+
+pub async fn check(mut call: Call) -> Result<Reply, Problem> {
+    call.json::<NoFields>().await?;
+    ask_master(call, AdminRequest::Check).await
+}
+
+pub async fn drain(mut call: Call) -> Result<Reply, Problem> {
+    call.json::<NoFields>().await?;
+    let server = call.name()?.into_owned();
+    ask_master(call, AdminRequest::Drain { server }).await
+}
+
+pub async fn undrain(mut call: Call) -> Result<Reply, Problem> {
+    call.json::<NoFields>().await?;
+    let server = call.name()?.into_owned();
+    ask_master(call, AdminRequest::Undrain { server }).await
+}
+
+pub(super) async fn ask_master(call: Call, request: AdminRequest) -> Result<Reply, Problem> {
+    let creates = matches!(request, AdminRequest::CreateTable { .. });
+    let status = if creates { StatusCode::CREATED } else { StatusCode::OK };
+    Ok(match call.accounts().router().admin(call.request()?.id, request).await? {
+        AdminReply::Done => reply::no_content(),
+        AdminReply::Status(body) => reply::json(status, &body),
+        AdminReply::Regions(body) => reply::json(status, &body),
+        AdminReply::Table(table) => reply::json(status, &TableView::of(&table)),
+        AdminReply::Moves(body) => reply::json(status, &body),
+        AdminReply::Check(body) => reply::json(status, &body),
+    })
+}
+
+pub(super) fn stored_key(text: &str) -> Result<Bytes, Problem> {
+    let key = hex::decode(text).map(Bytes::from);
+    key.map_err(|_| Problem::bad_request("a stored key is an even number of hex digits"))
+}
+
+fn region(call: &Call) -> Result<RegionId, Problem> {
+    call.name()?
+        .parse()
+        .map(RegionId)
+        .map_err(|_| Problem::bad_request("a region's ID is a number"))
+}
