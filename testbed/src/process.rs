@@ -9,7 +9,9 @@ use std::sync::{Arc, LazyLock, Mutex, mpsc};
 use std::thread;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, kill_process, set_parent_process_death_signal, waitid,
+};
 
 const LOG_TAIL_LINES: usize = 30;
 
@@ -47,9 +49,12 @@ impl Process {
         Ok(())
     }
 
-    /// SIGSTOP.
+    /// SIGSTOP. Returns once every thread has stopped.
     pub fn pause(&mut self) -> Result<()> {
-        self.signal(Signal::STOP)
+        self.signal(Signal::STOP)?;
+        let options = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        waitid(WaitId::Pid(Pid::from_child(&self.child)), options)?;
+        Ok(())
     }
 
     /// SIGCONT.

@@ -69,9 +69,11 @@ async fn an_expired_member_is_succeeded_and_comes_back_as_a_follower() {
 async fn entries_and_watches_return_after_a_wipe() {
     let mut server = Ensemble::start(1).unwrap();
     let address = format!("{}/prod/auth", server.address());
+    let writer = connect(&address, PATIENCE).await;
+    writer.write("catalog", b"before", None).await.unwrap();
+    let before = writer.read("catalog").await.unwrap().unwrap();
+    writer.close().await;
     let member = connect(&address, SHORT).await;
-    member.write("catalog", b"before", None).await.unwrap();
-    let before = member.read("catalog").await.unwrap().unwrap();
     member.join("a", b"1".into());
     let (mut leads, mut catalog) = (member.campaign("a"), member.watch("catalog"));
     sees(&mut leads, true).await;
@@ -106,7 +108,7 @@ async fn a_session_survives_the_loss_of_its_server() {
     // Losing the leader cuts off the clients of every server.
     let leader = ensemble.leader().unwrap();
     ensemble.member(leader).kill().unwrap();
-    leads.changed().await.unwrap();
+    tokio::time::timeout(PATIENCE, leads.changed()).await.unwrap().unwrap();
     sees(&mut leads, true).await;
 
     connect(&address, PATIENCE).await.write("catalog", b"later", None).await.unwrap();
