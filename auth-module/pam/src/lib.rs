@@ -1,0 +1,139 @@
+//! `pam_authbase.so`: the auth, account and password steps, with a key of scope `login`.
+//!
+//! Invariant: those steps return `PAM_SUCCESS` only when the store has said yes.
+
+mod libpam;
+mod settings;
+
+use std::ffi::c_int;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use authbase_module::{Attempt, Failure, Kind};
+
+use crate::libpam::{Arguments, Handle, Status};
+use crate::settings::Settings;
+
+/// One call from libpam.
+struct Step {
+    handle: Handle,
+    flags: c_int,
+    settings: Settings,
+    user: String,
+}
+
+impl Step {
+    fn authenticate(&self) -> Result<(), Status> {
+        let session = self
+            .attempt(libpam::AUTHTOK, |attempt| Ok(self.settings.store.login(attempt)))?
+            .map_err(|failure| self.status(failure, libpam::AUTH_ERR))?;
+        // The caller goes on to use the name it was given. Were an alias or another spelling
+        // enough, whoever had the alias `root` would become root.
+        if session.user != self.user {
+            let reason = format!("the name given is not exactly the ID {:?}", session.user);
+            self.handle.log(libc::LOG_NOTICE, &reason);
+            return Err(libpam::AUTH_ERR);
+        }
+        Ok(())
+    }
+
+    fn check_account(&self) -> Result<(), Status> {
+        let status = self.settings.store.account_status(&self.user);
+        status.map_err(|failure| self.status(failure, libpam::PERM_DENIED))
+    }
+
+    fn change_password(&self) -> Result<(), Status> {
+        if self.flags & libpam::CHANGE_EXPIRED_AUTHTOK != 0 {
+            return Err(libpam::IGNORE); // The store's passwords do not expire.
+        }
+        if self.flags & libpam::PRELIM_CHECK != 0 {
+            return match self.check_account() {
+                Err(libpam::AUTHINFO_UNAVAIL) => Err(libpam::TRY_AGAIN),
+                Err(status) => Err(status),
+                Ok(()) => self.handle.password(libpam::OLDAUTHTOK).map(drop),
+            };
+        }
+        let changed = self.attempt(libpam::OLDAUTHTOK, |attempt| {
+            let new = String::from_utf8(self.handle.password(libpam::AUTHTOK)?)
+                .map_err(|_| Kind::Invalid.because("the new password is not UTF-8"));
+            Ok(new.and_then(|new| self.settings.store.change_password(attempt, &new)))
+        })?;
+        changed.map_err(|failure| match failure.kind {
+            Kind::Invalid => {
+                if self.flags & libpam::SILENT == 0 {
+                    self.handle.tell_user(&failure.reason);
+                }
+                libpam::AUTHTOK_ERR
+            }
+            _ => self.status(failure, libpam::AUTH_ERR),
+        })
+    }
+
+    /// Gathers the password under `item`, and the code, for `then`.
+    fn attempt<T>(
+        &self,
+        item: c_int,
+        then: impl FnOnce(&Attempt<'_>) -> Result<T, Status>,
+    ) -> Result<T, Status> {
+        let password = self.handle.password(item)?;
+        let code = self.settings.totp.then(|| self.handle.ask(c"One-time code: ")).transpose()?;
+        let code = code.map(|code| String::from_utf8_lossy(&code).replace(' ', ""));
+        let source = self.handle.remote_host();
+        then(&Attempt {
+            user: &self.user,
+            password: &password,
+            totp: code.as_deref(),
+            source: source.as_deref(),
+        })
+    }
+
+    /// Logs a failure, without the name: an unknown name is often a mistyped password.
+    fn status(&self, failure: Failure, denied: Status) -> Status {
+        let (priority, status) = match failure.kind {
+            Kind::Unavailable => (libc::LOG_ERR, libpam::AUTHINFO_UNAVAIL),
+            Kind::BadKey | Kind::Internal => (libc::LOG_ERR, libpam::SERVICE_ERR),
+            _ => (libc::LOG_NOTICE, denied),
+        };
+        self.handle.log(priority, &failure.reason);
+        status
+    }
+}
+
+fn run(
+    handle: Handle,
+    flags: c_int,
+    arguments: &[String],
+    step: fn(&Step) -> Result<(), Status>,
+) -> Status {
+    let settings = || {
+        Settings::parse(arguments).map_err(|reason| {
+            handle.log(libc::LOG_ERR, &reason);
+            libpam::SERVICE_ERR
+        })
+    };
+    let body = || {
+        let user = String::from_utf8(handle.user()?).map_err(|_| libpam::AUTH_ERR)?;
+        step(&Step { handle, flags, settings: settings()?, user })
+    };
+    let result = catch_unwind(AssertUnwindSafe(body)).unwrap_or(Err(libpam::SERVICE_ERR));
+    result.err().unwrap_or(libpam::SUCCESS)
+}
+
+macro_rules! export {
+    ($name:ident, $step:expr) => {
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(handle: Handle, flags: c_int, count: c_int, list: Arguments) -> Status {
+            // SAFETY: libpam passes the count with the list.
+            run(handle, flags, &unsafe { list.to_vec(count) }, $step)
+        }
+    };
+}
+
+export!(pam_sm_authenticate, Step::authenticate);
+export!(pam_sm_acct_mgmt, Step::check_account);
+export!(pam_sm_chauthtok, Step::change_password);
+
+/// There are no credentials to set, and callers such as sshd stop if this step fails.
+#[unsafe(no_mangle)]
+extern "C" fn pam_sm_setcred(_: Handle, _: c_int, _: c_int, _: Arguments) -> Status {
+    libpam::SUCCESS
+}

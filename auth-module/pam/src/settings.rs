@@ -1,0 +1,56 @@
+//! The module's arguments, and its key.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use authbase_client::read_key;
+use authbase_module::{Options, Store};
+
+pub struct Settings {
+    pub store: Store,
+    /// Ask everyone for a one-time code: asking only those enrolled would tell who they are.
+    pub totp: bool,
+}
+
+impl Settings {
+    /// A mistyped argument is an error: ignoring it could leave out `ca_file` or `totp`.
+    pub fn parse(arguments: &[String]) -> Result<Self, String> {
+        let mut options = Options { urls: "http://127.0.0.1:7878".into(), ..Options::default() };
+        let (mut key_file, mut totp) = ("/etc/authbase/pam.key", false);
+        for argument in arguments {
+            match argument.split_once('=').map_or((&**argument, None), |(k, v)| (k, Some(v))) {
+                ("url", Some(urls)) => options.urls = urls.into(),
+                // A relative path would be found from wherever the user ran `su`.
+                ("key_file" | "ca_file", Some(path)) if !path.starts_with('/') => {
+                    return Err(format!("{argument}: the path must be absolute"));
+                }
+                ("key_file", Some(path)) => key_file = path,
+                ("ca_file", Some(path)) => options.ca_file = Some(path.into()),
+                ("timeout", Some(seconds)) => {
+                    let seconds = seconds.parse().map_err(|_| "timeout is in whole seconds")?;
+                    options.timeout = Some(Duration::from_secs(seconds));
+                }
+                ("totp", None) => totp = true,
+                ("try_first_pass" | "use_first_pass" | "use_authtok", None) => {}
+                ("authtok_type", Some(_)) => {}
+                (name, _) => return Err(format!("unknown argument {name:?}")),
+            }
+        }
+        let key = read_private_key(key_file);
+        options.key = Some(key.map_err(|error| format!("cannot use {key_file}: {error}"))?);
+        Ok(Self { store: Store::open(options).map_err(|failure| failure.reason)?, totp })
+    }
+}
+
+fn read_private_key(path: &str) -> io::Result<String> {
+    let file = File::open(path)?;
+    let metadata = file.metadata()?;
+    // SAFETY: geteuid has no preconditions.
+    let owners = [0, unsafe { libc::geteuid() }];
+    if !owners.contains(&metadata.uid()) || metadata.mode() & 0o077 != 0 {
+        return Err(io::Error::other("others have access to it: chown root, and chmod 600"));
+    }
+    read_key(file)
+}

@@ -1,0 +1,208 @@
+//! The requests that modules make, and what each reply means.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use authbase_client::{Client, Config, Request, Response, escape};
+use percent_encoding::percent_decode_str;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{Failure, Kind, User, verify};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const REPLY_BYTES_MAX: usize = 4 << 20;
+/// How the `type` of a refused login's problem ends. Any other 401 is about the API key.
+const LOGIN_REFUSED: &str = "login-refused";
+
+#[derive(Default)]
+pub struct Options {
+    /// Separated by commas.
+    pub urls: String,
+    pub key: Option<String>,
+    pub ca_file: Option<PathBuf>,
+    pub timeout: Option<Duration>,
+    pub attempt_timeout: Option<Duration>,
+}
+
+pub struct Attempt<'a> {
+    pub user: &'a str,
+    /// Bytes, since a hash from an old system may be of a password that is not UTF-8.
+    pub password: &'a [u8],
+    pub totp: Option<&'a str>,
+    pub source: Option<&'a str>,
+}
+
+#[derive(Deserialize)]
+pub struct Session {
+    pub user: String,
+    #[serde(rename = "session")]
+    pub token: String,
+    pub expires_at: String,
+}
+
+pub struct Identity {
+    pub user: String,
+    pub groups: Vec<String>,
+}
+
+pub struct Store {
+    client: Client,
+}
+
+impl Store {
+    pub fn open(options: Options) -> Result<Self, Failure> {
+        let Options { urls, key, ca_file, timeout, attempt_timeout } = options;
+        let config = Config::new(urls.split(','));
+        let timeout = timeout.unwrap_or(TIMEOUT);
+        let share = if config.urls.len() > 1 { timeout / 3 } else { timeout };
+        let attempt_timeout = attempt_timeout.unwrap_or(share);
+        let reply_bytes_max = REPLY_BYTES_MAX;
+        let config = Config { key, ca_file, timeout, attempt_timeout, reply_bytes_max, ..config };
+        Ok(Self { client: Client::new(config)? })
+    }
+
+    pub fn login(&self, attempt: &Attempt<'_>) -> Result<Session, Failure> {
+        let body =
+            attempt.with(json!({"user": attempt.user, "password": attempt.password_text()?}));
+        let reply = expect(200, self.client.post("/v1/login").json(&body));
+        let session: Session = reply.map_err(Failure::or_denied)?.json()?;
+        if session.user.is_empty() || session.token.is_empty() {
+            return Err(Kind::Unavailable.because("the reply has no session"));
+        }
+        Ok(session)
+    }
+
+    pub fn two_step_login(&self, attempt: &Attempt<'_>) -> Result<User, Failure> {
+        let user = match self.user(attempt.user).map_err(Failure::or_denied) {
+            Err(failure) if failure.kind != Kind::Denied => return Err(failure),
+            user => user,
+        };
+        let credential = user.as_ref().ok().map(|user| &user.credential);
+        let hash = credential.and_then(|credential| credential.hash.as_deref());
+        let normalized = credential.is_some_and(|credential| credential.normalized == Some(true));
+        let matched = match verify(hash, normalized, attempt.password) {
+            Err(failure) if failure.kind != Kind::Denied => return Err(failure),
+            result => result.is_ok(),
+        };
+        // By ID, since an alias could pass to another account between the two requests.
+        let id = user.as_ref().map_or(attempt.user, |user| &user.id);
+        let version = credential.map_or(0, |credential| credential.version);
+        self.record_login(&Attempt { user: id, ..*attempt }, matched, version)?;
+        user
+    }
+
+    pub fn record_login(
+        &self,
+        attempt: &Attempt<'_>,
+        password_matched: bool,
+        credential_version: u64,
+    ) -> Result<(), Failure> {
+        let body = attempt.with(match password_matched {
+            true => json!({"outcome": "success", "credential_version": credential_version}),
+            false => json!({"outcome": "failure"}),
+        });
+        let request = self.client.post(user_path(attempt.user, "/logins")?).json(&body);
+        let allowed = verdict(request, "allowed")? && password_matched;
+        if allowed { Ok(()) } else { Err(Kind::Denied.because("the login is refused")) }
+    }
+
+    pub fn account_status(&self, user: &str) -> Result<(), Failure> {
+        let usable = verdict(self.client.get(user_path(user, "/status")?), "usable")?;
+        if usable { Ok(()) } else { Err(Kind::Denied.because("the account cannot be used")) }
+    }
+
+    pub fn change_password(&self, attempt: &Attempt<'_>, new: &str) -> Result<(), Failure> {
+        let body = attempt.with(json!({"old": attempt.password_text()?, "new": new}));
+        expect(204, self.client.post(user_path(attempt.user, "/password")?).json(&body)).map(drop)
+    }
+
+    pub fn authorize(&self, token: &str, group: Option<&str>) -> Result<Identity, Failure> {
+        let query = group.map(|group| format!("?group={}", escape(group))).unwrap_or_default();
+        let reply = with_session(200, self.client.get(format!("/v1/authorize{query}")), token)?;
+        let decode = |name| Some(percent_decode_str(name).decode_utf8().ok()?.into_owned());
+        let identity = || {
+            let user = decode(reply.header("x-auth-user").filter(|user| !user.is_empty())?)?;
+            let groups = reply.header("x-auth-groups").unwrap_or_default().split_terminator(',');
+            let groups: Vec<_> = groups.map(decode).collect::<Option<_>>()?;
+            Some(Identity { user, groups })
+        };
+        identity().ok_or_else(|| Kind::Unavailable.because("the reply names no user"))
+    }
+
+    pub fn logout(&self, token: &str) -> Result<(), Failure> {
+        with_session(204, self.client.post("/v1/logout"), token).map(drop)
+    }
+
+    pub fn user(&self, name: &str) -> Result<User, Failure> {
+        Ok(expect(200, self.client.get(user_path(name, "")?))?.json()?)
+    }
+
+    /// `attributes` is by family, then by column.
+    pub fn set_attributes(
+        &self,
+        id: &str,
+        attributes: Value,
+        if_version: Option<u64>,
+    ) -> Result<(), Failure> {
+        let version = if_version.map_or("*".into(), |version| format!("\"{version}\""));
+        let request = self.client.post(user_path(id, "")?).header("If-Match", &version);
+        let edited: Value =
+            expect(200, request.json(&json!({"attributes": attributes})))?.json()?;
+        match edited["version"] {
+            Value::Number(_) => Ok(()),
+            _ => Err(Kind::Unavailable.because("the reply has no version")),
+        }
+    }
+}
+
+impl Attempt<'_> {
+    fn password_text(&self) -> Result<&str, Failure> {
+        str::from_utf8(self.password).map_err(|_| Kind::Denied.because("the password is not UTF-8"))
+    }
+
+    /// Adds the code and the source to a request's body.
+    fn with(&self, mut body: Value) -> Value {
+        for (field, value) in [("totp", self.totp), ("source", self.source)] {
+            if let Some(value) = value.filter(|value| !value.is_empty()) {
+                body[field] = value.into();
+            }
+        }
+        body
+    }
+}
+
+fn user_path(name: &str, rest: &str) -> Result<String, Failure> {
+    // Far above the store's limit, and below a URL's.
+    if !(1..=4096).contains(&name.len()) {
+        return Err(Kind::Denied.because("the user's name is empty or too long"));
+    }
+    Ok(format!("/v1/users/{}{rest}", escape(name)))
+}
+
+fn expect(status: u16, request: Request<'_>) -> Result<Response, Failure> {
+    let reply = request.send()?;
+    if reply.status == status {
+        return Ok(reply);
+    }
+    let problem: Value = reply.json().unwrap_or_default();
+    let is_verdict = problem["type"].as_str().is_some_and(|kind| kind.ends_with(LOGIN_REFUSED));
+    let unauthorized = if is_verdict { Kind::Denied } else { Kind::BadKey };
+    Err(Failure::from_reply(&reply, unauthorized, Kind::BadKey))
+}
+
+fn verdict(request: Request<'_>, field: &str) -> Result<bool, Failure> {
+    let reply: Value = expect(200, request).map_err(Failure::or_denied)?.json()?;
+    reply[field].as_bool().ok_or_else(|| Kind::Unavailable.because("the reply has no verdict"))
+}
+
+fn with_session(status: u16, request: Request<'_>, token: &str) -> Result<Response, Failure> {
+    if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(Kind::Denied.because("that is not a session"));
+    }
+    let reply = request.bearer(token).send()?;
+    if reply.status == status {
+        return Ok(reply);
+    }
+    Err(Failure::from_reply(&reply, Kind::Denied, Kind::Forbidden))
+}

@@ -1,0 +1,173 @@
+//! Commands about servers and regions. Each returns when its work is done.
+
+use anyhow::Result;
+use authbase_client::escape;
+use bytesize::ByteSize;
+use clap::Subcommand;
+use serde_json::{Value, json};
+
+use super::admin::{Admin, cells, items};
+use crate::exit::Reported;
+use crate::output::{cell, table};
+
+/// Hex digits of a region's bounds that a table shows.
+const BOUND_DIGITS_MAX: usize = 24;
+
+#[derive(Subcommand)]
+pub enum ClusterCommand {
+    /// Show the master and every server
+    #[command(after_help = "Example:\n  authbase status --json")]
+    Status,
+    /// List regions with their key ranges, leaders and replicas
+    #[command(after_help = "Example:\n  authbase regions users")]
+    Regions {
+        /// Only this table's
+        table: Option<String>,
+    },
+    /// Split a region in two, by default in the middle of its data
+    #[command(after_help = "Examples:\n  authbase split 7\n  authbase split 7 --at-hex 80")]
+    Split {
+        /// An ID from `authbase regions`
+        region: u64,
+        /// The row key that starts the second half
+        #[arg(long, value_name = "ROW_KEY", conflicts_with = "at_hex")]
+        at: Option<String>,
+        /// The same as a stored key in hex, with any hash prefix
+        #[arg(long, value_name = "STORED_KEY")]
+        at_hex: Option<String>,
+    },
+    /// Merge two neighbouring regions
+    #[command(after_help = "Example:\n  authbase merge 7 12")]
+    Merge {
+        /// An ID from `authbase regions`
+        region: u64,
+        /// The region just before or after it
+        neighbour: u64,
+    },
+    /// Move one replica of a region to another server
+    #[command(after_help = "Example:\n  authbase move 7 --from node1 --to node4")]
+    Move {
+        /// An ID from `authbase regions`
+        region: u64,
+        /// The server that has the replica
+        #[arg(long, value_name = "NAME")]
+        from: String,
+        /// The server that gets it
+        #[arg(long, value_name = "NAME")]
+        to: String,
+    },
+    /// Even out replicas and leaders over the servers
+    Balance,
+    /// Move every replica off a server, and give it no new ones
+    #[command(after_help = "Examples:\n  authbase drain node2\n  authbase drain node2 --undo")]
+    Drain {
+        /// A name from `authbase status`
+        name: String,
+        /// Let the server take replicas again
+        #[arg(long)]
+        undo: bool,
+    },
+    /// Check that regions cover every key once and that replicas agree; exit 1 if not
+    Check,
+}
+
+impl ClusterCommand {
+    pub fn run(self, admin: &Admin) -> Result<()> {
+        let get = |path: &str| admin.call(admin.client.get(path));
+        let post = |path: &str, body| admin.call(admin.client.post(path).json(&body).patient());
+        let change = |region: u64, verb: &str, body| {
+            post(&format!("/v1/regions/{region}/{verb}"), body).map(|r| admin.report(&r, regions))
+        };
+        match self {
+            Self::Status => admin.report(&get("/v1/cluster")?, status),
+            Self::Regions { table } => {
+                let query = table.map(|table| format!("?table={}", escape(&table)));
+                admin.report(&get(&format!("/v1/regions{}", query.unwrap_or_default()))?, regions);
+            }
+            Self::Split { region, at, at_hex } => {
+                let at = at.map(|key| json!({"at": key}));
+                let at = at.or(at_hex.map(|key| json!({"at_hex": key})));
+                change(region, "split", at.unwrap_or(json!({})))?;
+            }
+            Self::Merge { region, neighbour } => {
+                change(region, "merge", json!({"with": neighbour}))?
+            }
+            Self::Move { region, from, to } => {
+                change(region, "move", json!({"from": from, "to": to}))?
+            }
+            Self::Balance => admin.report(&post("/v1/cluster/balance", json!({}))?, moves),
+            Self::Drain { name, undo: false } => {
+                let path = format!("/v1/servers/{}/drain", escape(&name));
+                admin.report(&post(&path, json!({}))?, moves);
+            }
+            Self::Drain { name, undo: true } => {
+                post(&format!("/v1/servers/{}/undrain", escape(&name)), json!({}))?;
+                admin.report(&json!({"name": name, "drained": false}), |server| {
+                    format!("Server {} takes replicas again.", cell(&server["name"]))
+                });
+            }
+            Self::Check => {
+                let report = post("/v1/cluster/check", json!({}))?;
+                admin.report(&report, check);
+                if report["problems"] != json!([]) {
+                    return Err(Reported.into());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn status(status: &Value) -> String {
+    let [cluster, master, regions, lacking, leaderless] =
+        ["cluster", "master", "regions", "under_replicated", "leaderless"]
+            .map(|field| cell(&status[field]));
+    let servers = items(&status["servers"]).map(|server| {
+        let mut row = cells(server, &["name", "roles", "zone", "address", "replicas", "leaders"]);
+        let mut state = String::from(if server["live"] == true { "live" } else { "dead" });
+        if server["drained"] == true {
+            state += ", drained";
+        }
+        if let Some(problem) = server["problem"].as_str() {
+            state += &format!(": {problem}");
+        }
+        row.push(state);
+        row
+    });
+    let headers = ["NAME", "ROLES", "ZONE", "ADDRESS", "REPLICAS", "LEADERS", "STATE"];
+    format!(
+        "Cluster  {cluster}\nMaster   {master}\n\
+         Regions  {regions} ({lacking} short of replicas, {leaderless} without a leader)\n\n{}",
+        table(&headers, servers)
+    )
+}
+
+fn regions(regions: &Value) -> String {
+    let rows = items(regions).map(|region| {
+        let mut row = cells(region, &["id", "table"]);
+        row.extend(cells(region, &["start", "end"]).into_iter().map(|bound| {
+            match bound.split_at_checked(BOUND_DIGITS_MAX) {
+                Some((shown, rest)) if !rest.is_empty() => format!("{shown}..."),
+                _ => bound,
+            }
+        }));
+        row.extend(cells(region, &["leader", "replicas", "rows"]));
+        row.push(ByteSize(region["bytes"].as_u64().unwrap_or(0)).to_string());
+        row.push(cell(&region["writes"]));
+        row
+    });
+    table(&["ID", "TABLE", "START", "END", "LEADER", "REPLICAS", "ROWS", "SIZE", "WRITES"], rows)
+}
+
+fn moves(moves: &Value) -> String {
+    let [replicas, leaders] = ["replicas_moved", "leaders_moved"].map(|field| cell(&moves[field]));
+    format!("Replicas moved: {replicas}. Leaders moved: {leaders}.")
+}
+
+fn check(report: &Value) -> String {
+    let mut lines: Vec<_> = items(&report["problems"]).map(cell).collect();
+    let [regions, replicas] = ["regions", "replicas"].map(|field| cell(&report[field]));
+    let problems = lines.len();
+    lines.push(format!("Regions: {regions}. Replicas compared: {replicas}. Problems: {problems}."));
+    lines.join("\n")
+}

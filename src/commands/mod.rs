@@ -1,0 +1,50 @@
+//! The admin commands. Each talks HTTP to a gateway, and prints text or JSON.
+
+mod admin;
+mod census;
+mod cluster;
+mod export;
+mod import;
+mod key;
+mod prompt;
+mod table;
+mod user;
+mod user_fields;
+mod user_view;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+pub use self::admin::{Admin, Connection};
+
+#[derive(Subcommand)]
+pub enum AdminCommand {
+    /// Add, inspect and change users
+    #[command(subcommand)]
+    User(user::UserCommand),
+    /// Load users from CSV, JSON Lines, LDIF, shadow or htpasswd
+    Import(import::Import),
+    /// Write every user, with hashes and second factors, as JSON Lines
+    Export(export::Export),
+    /// Create, list and revoke API keys
+    #[command(subcommand)]
+    Key(key::KeyCommand),
+    /// Create, alter, drop and list tables
+    #[command(subcommand)]
+    Table(table::TableCommand),
+    #[command(flatten)]
+    Cluster(cluster::ClusterCommand),
+}
+
+impl AdminCommand {
+    fn run(self, admin: &Admin) -> Result<()> {
+        match self {
+            Self::User(command) => command.run(admin),
+            Self::Import(command) => command.run(admin),
+            Self::Export(command) => command.run(admin),
+            Self::Key(command) => command.run(admin),
+            Self::Table(command) => command.run(admin),
+            Self::Cluster(command) => command.run(admin),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Flags that describe a user, and the request bodies they make.
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::admin::items;
+use super::prompt;
+
+#[derive(Args)]
+pub struct Fields {
+    /// Add the user to a group; repeat for more
+    #[arg(long, value_name = "GROUP")]
+    group: Vec<String>,
+    /// Add another name to log in with, such as a mail address; repeat for more
+    #[arg(long, value_name = "ALIAS")]
+    alias: Vec<String>,
+    /// Set a column, of `profile` unless a family is named; repeat a column to make a list
+    #[arg(long, value_name = "[FAMILY:]COLUMN=VALUE", value_parser = parse_attribute)]
+    attribute: Vec<(Column, String)>,
+    /// When the account stops working: an RFC 3339 time, or `never`
+    #[arg(long, value_name = "TIME")]
+    expires_at: Option<String>,
+}
+
+#[derive(Args, Default)]
+pub struct Removals {
+    /// Take the user out of a group
+    #[arg(long, value_name = "GROUP")]
+    remove_group: Vec<String>,
+    /// Remove an alias
+    #[arg(long, value_name = "ALIAS")]
+    remove_alias: Vec<String>,
+    /// Remove a column
+    #[arg(long, value_name = "[FAMILY:]COLUMN")]
+    remove_attribute: Vec<Column>,
+}
+
+#[derive(Args)]
+pub struct Password {
+    /// Read a ready-made hash instead of a password
+    #[arg(long, conflicts_with = "no_password")]
+    hash: bool,
+    /// Leave the user without a password, and so unable to log in
+    #[arg(long)]
+    no_password: bool,
+}
+
+#[derive(Clone)]
+struct Column {
+    family: String,
+    name: String,
+}
+
+impl From<&str> for Column {
+    fn from(text: &str) -> Self {
+        let (family, name) = text.split_once(':').unwrap_or(("profile", text));
+        Self { family: family.into(), name: name.into() }
+    }
+}
+
+fn parse_attribute(text: &str) -> Result<(Column, String), &'static str> {
+    let (column, value) = text.split_once('=').ok_or("expected COLUMN=VALUE, such as name=Ada")?;
+    Ok((column.into(), value.into()))
+}
+
+impl Fields {
+    /// The edit that makes these changes to `user`, which is null for a new one.
+    pub fn edit(self, removals: Removals, user: &Value) -> Result<Value> {
+        let mut edit = json!({});
+        for (field, added, removed) in [
+            ("groups", self.group, removals.remove_group),
+            ("aliases", self.alias, removals.remove_alias),
+        ] {
+            if !added.is_empty() || !removed.is_empty() {
+                edit[field] = changed_list(&user[field], field, &added, &removed)?;
+            }
+        }
+        for Column { family, name } in removals.remove_attribute {
+            edit["attributes"][family][name] = Value::Null;
+        }
+        for (Column { family, name }, value) in self.attribute {
+            match &mut edit["attributes"][family][name] {
+                Value::Array(values) => values.push(value.into()),
+                slot @ Value::Null => *slot = value.into(),
+                slot => *slot = json!([slot.take(), value]),
+            }
+        }
+        if let Some(time) = self.expires_at {
+            edit["expires_at"] = json!((time != "never").then_some(time));
+        }
+        Ok(edit)
+    }
+}
+
+fn changed_list(list: &Value, field: &str, added: &[String], removed: &[String]) -> Result<Value> {
+    let mut names: Vec<_> = items(list).filter_map(Value::as_str).collect();
+    // A mistyped name must not look like access taken away.
+    if let Some(name) = removed.iter().find(|name| !names.contains(&name.as_str())) {
+        anyhow::bail!("{name:?} is not among the user's {field}, {names:?}; nothing was changed");
+    }
+    names.retain(|name| !removed.iter().any(|removed| removed == name));
+    for name in added {
+        if !names.contains(&name.as_str()) {
+            names.push(name);
+        }
+    }
+    Ok(json!(names))
+}
+
+impl Password {
+    /// Asks for the password or hash, and puts it in `edit`.
+    pub fn add_to(self, mut edit: Value) -> Result<Value> {
+        if self.no_password {
+            edit["password"] = Value::Null;
+        } else if self.hash {
+            edit["password_hash"] = prompt::new_secret("hash")?.into();
+        } else {
+            edit["password"] = prompt::new_secret("password")?.into();
+        }
+        Ok(edit)
+    }
+}

@@ -1,0 +1,116 @@
+//! What `serve` runs with, once flags, variables and the file are merged and checked together.
+
+mod file;
+mod flags;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use authbase_gateway::{Policy, TlsFiles};
+use authbase_rpc::Role;
+
+pub use self::flags::ServeFlags;
+use crate::exit::usage;
+
+pub struct ServeSettings {
+    pub data: PathBuf,
+    pub listen: SocketAddr,
+    pub tls: Option<TlsFiles>,
+    pub behind_tls_proxy: bool,
+    pub hash_prefix: Option<bool>,
+    pub name: Option<String>,
+    pub zone: Option<String>,
+    /// Sorted, and all three unless this is a member of a cluster.
+    pub roles: Vec<Role>,
+    pub cluster: Option<ClusterSettings>,
+    pub cache_bytes: u64,
+    pub disk_reserve_bytes: u64,
+    pub split_bytes: u64,
+    pub split_rate: u64,
+    pub repair_after: Duration,
+    pub auto_balance: bool,
+    pub event_days: Option<u32>,
+    pub policy: Policy,
+}
+
+pub struct ClusterSettings {
+    pub zookeeper: String,
+    pub secret: PathBuf,
+    pub peer_listen: SocketAddr,
+    /// `HOST:PORT`. Always set when `peer_listen` is a wildcard address.
+    pub advertise: Option<String>,
+    pub zookeeper_timeout: Duration,
+}
+
+impl ServeFlags {
+    pub fn resolve(mut self) -> Result<ServeSettings> {
+        self.roles.sort();
+        self.roles.dedup();
+        let cluster = self.cluster()?;
+        let Some(data) = self.data else {
+            return usage("say where the data goes, for example: authbase serve --data ./data");
+        };
+        let tls = match (self.tls_cert, self.tls_key) {
+            (Some(cert), Some(key)) => Some(TlsFiles { cert, key }),
+            (None, None) => None,
+            _ => return usage("--tls-cert and --tls-key go together"),
+        };
+        Ok(ServeSettings {
+            data,
+            listen: self.listen,
+            tls,
+            behind_tls_proxy: self.behind_tls_proxy.unwrap_or(false),
+            hash_prefix: self.hash_prefix,
+            name: self.name,
+            zone: self.zone,
+            roles: self.roles,
+            cluster,
+            cache_bytes: self.cache_size,
+            disk_reserve_bytes: self.disk_reserve,
+            split_bytes: self.split_size,
+            split_rate: self.split_rate,
+            repair_after: self.repair_after.0,
+            auto_balance: self.auto_balance,
+            event_days: self.event_days,
+            policy: Policy {
+                lockout_failures: self.lockout_failures,
+                lockout_duration: self.lockout_duration.0,
+                session_duration: self.session_duration.0,
+                stale_bound: self.stale_bound.0,
+                throttle_failures: self.throttle_failures,
+                throttle_window: self.throttle_window.0,
+            },
+        })
+    }
+
+    fn cluster(&self) -> Result<Option<ClusterSettings>> {
+        let Some(zookeeper) = self.zookeeper.clone() else {
+            // Ignoring these would start a second, empty store where a member was meant.
+            let member_flags = [
+                ("--cluster-secret", self.cluster_secret.is_some()),
+                ("--peer-listen", self.peer_listen.is_some()),
+                ("--advertise", self.advertise.is_some()),
+                ("--roles", self.roles != [Role::Master, Role::RegionServer, Role::Gateway]),
+            ];
+            return match member_flags.iter().find(|(_, given)| *given) {
+                Some((flag, _)) => usage(format!("{flag} is for a cluster: add --zookeeper")),
+                None => Ok(None),
+            };
+        };
+        let Some(secret) = self.cluster_secret.clone() else {
+            return usage("--zookeeper needs --cluster-secret; `authbase new-secret` makes one");
+        };
+        let Some(peer_listen) = self.peer_listen else {
+            return usage("--zookeeper needs --peer-listen, the address for other members");
+        };
+        if peer_listen.ip().is_unspecified() && self.advertise.is_none() {
+            return usage(format!(
+                "other members cannot connect to {peer_listen}: add --advertise HOST:PORT"
+            ));
+        }
+        let (advertise, zookeeper_timeout) = (self.advertise.clone(), self.zookeeper_timeout.0);
+        Ok(Some(ClusterSettings { zookeeper, secret, peer_listen, advertise, zookeeper_timeout }))
+    }
+}

@@ -1,0 +1,3 @@
+//! End-to-end tests: real processes, driven as users drive them.
+
+mod support;
