@@ -4,6 +4,7 @@ mod app;
 mod body;
 mod call;
 mod gateway;
+mod import;
 mod listener;
 mod problem;
 mod reply;

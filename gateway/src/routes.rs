@@ -14,6 +14,7 @@ use tower::ServiceExt;
 
 use crate::app::App;
 use crate::call::{Call, dispatch};
+use crate::import;
 use crate::listener::ReplyBody;
 use crate::problem::Problem;
 use crate::reply::Reply;
@@ -80,6 +81,9 @@ fn table() -> Router<Arc<App>> {
         .route("/v1/login", post(keyed(LOGIN, logins::log_in)))
         .route("/v1/authorize", get(authorize))
         .route("/v1/logout", post(sessions::log_out))
+        .route("/v1/import", post(keyed(ADMIN, import::import)))
+        .route("/v1/export", get(keyed(ADMIN, import::export)))
+        .route("/v1/census", get(keyed(ADMIN, import::census)))
         .route("/v1/keys", get(keyed(ADMIN, keys::list)))
         .route("/v1/keys", post(keyed(ADMIN, keys::create)))
         .route("/v1/keys/{name}", delete(keyed(ADMIN, keys::revoke)))

@@ -1,0 +1,50 @@
+//! Counts accounts by the scheme of their password hash.
+
+use std::collections::BTreeMap;
+
+use authbase_password::PasswordHash;
+use serde::{Deserialize, Serialize};
+
+use crate::{Account, Accounts, Error, UserId};
+
+const PAGE_ROWS: usize = 50_000;
+
+/// Of one page of accounts.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Census {
+    /// `none` counts the accounts with no password.
+    pub schemes: BTreeMap<String, SchemeCount>,
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct SchemeCount {
+    pub accounts: u64,
+    /// Weaker than a new hash, so due for an upgrade.
+    pub weaker: u64,
+}
+
+impl Accounts {
+    pub async fn census_page(&self, after: Option<&str>) -> Result<Census, Error> {
+        let mut scanner = self.list("", after.map(str::as_bytes), PAGE_ROWS)?;
+        let mut schemes = BTreeMap::<_, SchemeCount>::new();
+        let mut next = None;
+        for number in 1..=PAGE_ROWS {
+            let Some(found) = scanner.next().await? else { break };
+            let (scheme, is_weaker) = match Account::read(&found.row).hash.map(PasswordHash::parse)
+            {
+                Some(Ok(hash)) => (hash.scheme().name(), hash.is_weaker_than_default()),
+                Some(Err(_)) => ("unreadable", false),
+                None => ("none", false),
+            };
+            let count = schemes.entry(scheme).or_default();
+            count.accounts += 1;
+            count.weaker += u64::from(is_weaker);
+            next = (number == PAGE_ROWS).then(|| UserId::from_stored(&found.key).to_string());
+        }
+        Ok(Census {
+            schemes: schemes.into_iter().map(|(name, count)| (name.into(), count)).collect(),
+            next,
+        })
+    }
+}

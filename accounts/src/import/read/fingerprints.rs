@@ -1,0 +1,37 @@
+//! A map from names to numbers that keeps no names, so that ten million fit in 170 MiB.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use foldhash::HashMap;
+
+/// Many small tables, because one that grows needs its old and new memory at once.
+const SHARDS: usize = 200;
+
+/// Names are told apart by 71 bits: the odds of any mix-up among ten million are 1 in 70 million.
+pub(super) struct Fingerprints(Vec<HashMap<[u32; 2], u32>>);
+
+impl Default for Fingerprints {
+    fn default() -> Self {
+        Self(vec![HashMap::default(); SHARDS])
+    }
+}
+
+impl Fingerprints {
+    pub fn get(&self, name: impl Hash) -> Option<u32> {
+        let (shard, key) = fingerprint(name);
+        self.0[shard].get(&key).copied()
+    }
+
+    pub fn get_or_insert(&mut self, name: impl Hash, value: u32) -> &mut u32 {
+        let (shard, key) = fingerprint(name);
+        self.0[shard].entry(key).or_insert(value)
+    }
+}
+
+fn fingerprint(name: impl Hash) -> (usize, [u32; 2]) {
+    let mut hasher = DefaultHasher::new();
+    name.hash(&mut hasher);
+    let key = hasher.finish();
+    hasher.write_u8(0);
+    ((hasher.finish() % SHARDS as u64) as usize, [key as u32, (key >> 32) as u32])
+}

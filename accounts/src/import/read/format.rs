@@ -1,0 +1,80 @@
+//! The file formats, and how one is told from a file's name or first lines.
+
+use std::io;
+use std::path::Path;
+use std::str::FromStr;
+
+use super::ReadError;
+use super::lines::Lines;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Csv,
+    JsonLines,
+    Ldif,
+    Shadow,
+    Htpasswd,
+}
+
+impl FromStr for Format {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name.to_ascii_lowercase().as_str() {
+            "csv" | "tsv" => Ok(Self::Csv),
+            "jsonl" | "ndjson" | "json" => Ok(Self::JsonLines),
+            "ldif" => Ok(Self::Ldif),
+            "shadow" => Ok(Self::Shadow),
+            "htpasswd" => Ok(Self::Htpasswd),
+            _ => Err("expected csv, jsonl, ldif, shadow or htpasswd"),
+        }
+    }
+}
+
+impl Format {
+    /// From an extension, or a whole name such as `shadow` or `.htpasswd`.
+    pub fn of_path(path: &Path) -> Option<Self> {
+        path.file_name()?.to_str()?.rsplit('.').next()?.parse().ok()
+    }
+
+    /// `line` is the first that is neither blank nor a comment.
+    pub(super) fn of_line(line: &[u8]) -> Self {
+        let line = line.to_ascii_lowercase();
+        let fields: Vec<_> = line.split(|&byte| byte == b':').collect();
+        let is_name = !fields[0].iter().any(|byte| b",;\t|\"".contains(byte));
+        match fields[..] {
+            _ if line.starts_with(b"{") || line.starts_with(b"[") => Self::JsonLines,
+            [b"dn" | b"version", ..] => Self::Ldif,
+            _ if is_name && fields.len() >= 7 => Self::Shadow,
+            [_, [b'$' | b'{' | b'!' | b'*', ..], ..] if is_name => Self::Htpasswd,
+            _ => Self::Csv,
+        }
+    }
+}
+
+/// The first line that is neither blank nor a comment; empty if there is none.
+pub(super) fn first_line(mut lines: Lines) -> io::Result<Vec<u8>> {
+    let mut line = Vec::new();
+    let mut in_comment = false;
+    while lines.read(&mut line)? {
+        in_comment = line.starts_with(b"#") || (in_comment && line.starts_with(b" "));
+        if !in_comment && !line.trim_ascii().is_empty() {
+            break;
+        }
+    }
+    Ok(line.trim_ascii().to_vec())
+}
+
+pub(super) fn refuse_binary(first_line: &[u8]) -> Result<(), ReadError> {
+    let problem = match first_line {
+        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+            "a workbook or an archive: save the sheet as CSV"
+        }
+        [0x1f, 0x8b, ..] => "compressed: unpack it first",
+        _ if first_line.contains(&0) => {
+            "not text, or is UTF-16 with no byte-order mark: save it as UTF-8"
+        }
+        _ => return Ok(()),
+    };
+    Err(ReadError::Unclear(format!("the file is {problem}")))
+}

@@ -1,0 +1,204 @@
+//! What a column or an attribute means: `--map`, and the names too risky to guess at.
+
+use std::str::FromStr;
+
+use crate::layout::PROFILE;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Target {
+    Id,
+    PasswordHash,
+    Password,
+    Disabled,
+    Enabled,
+    /// Any value disables, as in a `deleted_at` column.
+    DisabledIfSet,
+    ExpiresAt,
+    Groups,
+    Aliases,
+    Ignore,
+    Attribute {
+        family: String,
+        column: String,
+    },
+}
+
+impl Target {
+    pub fn profile(column: &str) -> Self {
+        Self::Attribute { family: PROFILE.into(), column: column.into() }
+    }
+
+    /// `family:column`.
+    pub fn attribute(name: &str) -> Option<Self> {
+        let (family, column) = name.split_once(':')?;
+        let (family, column) = (family.trim().to_owned(), column.trim().to_owned());
+        (!family.is_empty() && !column.is_empty()).then_some(Self::Attribute { family, column })
+    }
+}
+
+/// `NAME=TARGET`: says what a CSV column or an LDIF attribute is.
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    pub(super) name: String,
+    pub(super) target: Target,
+}
+
+pub(super) const TARGETS: &str = "id, password_hash, password, disabled, enabled, disabled_if_set, \
+                                  expires_at, groups, aliases, ignore or FAMILY:COLUMN";
+
+impl FromStr for Mapping {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let usage = || format!("expected NAME=TARGET, where TARGET is {TARGETS}");
+        let (name, target) = text.rsplit_once('=').ok_or_else(usage)?;
+        let target = match target.trim() {
+            "id" => Target::Id,
+            "password_hash" => Target::PasswordHash,
+            "password" => Target::Password,
+            "disabled" => Target::Disabled,
+            "enabled" => Target::Enabled,
+            "disabled_if_set" => Target::DisabledIfSet,
+            "expires_at" => Target::ExpiresAt,
+            "groups" => Target::Groups,
+            "aliases" => Target::Aliases,
+            "ignore" => Target::Ignore,
+            other => Target::attribute(other).ok_or_else(usage)?,
+        };
+        Ok(Self { name: name.trim().into(), target })
+    }
+}
+
+impl Mapping {
+    pub(super) fn names(&self, name: &str) -> bool {
+        let wanted = squeeze(&self.name);
+        if wanted.is_empty() { self.name == name } else { wanted == squeeze(name) }
+    }
+}
+
+/// One spelling for `Password Hash`, `password_hash` and `passwordHash`.
+pub(super) fn squeeze(name: &str) -> String {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// Found anywhere in a name.
+const SECRET_PARTS: &[&str] = &[
+    "password",
+    "passwd",
+    "passwor",
+    "passphrase",
+    "passcode",
+    "passhash",
+    "pwhash",
+    "pwd",
+    "pswd",
+    "secret",
+    "credential",
+    "crypt",
+    "token",
+    "totp",
+    "apikey",
+    "privatekey",
+    "recoverycode",
+    "backupcode",
+    "kennwort",
+    "motdepasse",
+    "contrasena",
+    "contraseña",
+    "wachtwoord",
+    "пароль",
+    "パスワード",
+    "密码",
+];
+/// Found as a word of a name: `compass` and `hashtag` are harmless.
+const SECRET_WORDS: &[&str] = &[
+    "pass", "pw", "userpass", "hash", "hashed", "digest", "salt", "pin", "otp", "mfa", "2fa",
+    "seed", "key", "md5", "sha", "sha1", "sha256", "sha512", "ssha", "argon2", "senha", "answer",
+];
+const STATUS_PARTS: &[&str] = &[
+    "disable",
+    "enable",
+    "inactiv",
+    "deactiv",
+    "isactive",
+    "locked",
+    "lockout",
+    "accountlock",
+    "suspen",
+    "expir",
+    "delete",
+    "status",
+    "terminat",
+    "revoke",
+    "validuntil",
+    "validto",
+    "enddate",
+    "canlogin",
+    "nologin",
+    "gesperrt",
+    "accountstate",
+    "userstate",
+];
+const STATUS_WORDS: &[&str] = &[
+    "active",
+    "activated",
+    "aktiv",
+    "actif",
+    "activo",
+    "lock",
+    "block",
+    "ban",
+    "banned",
+    "archived",
+    "frozen",
+    "closed",
+    "removed",
+    "approved",
+    "allowed",
+    "valid",
+    "until",
+    "retired",
+];
+
+pub(super) fn looks_secret(name: &str) -> bool {
+    looks_like(name, SECRET_PARTS, SECRET_WORDS)
+}
+
+pub(super) fn looks_like_status(name: &str) -> bool {
+    looks_like(name, STATUS_PARTS, STATUS_WORDS)
+}
+
+/// For columns such as `state`, whose name alone does not tell.
+pub(super) fn is_closed_status(value: &str) -> bool {
+    [
+        "disabled",
+        "inactive",
+        "locked",
+        "suspended",
+        "blocked",
+        "banned",
+        "deleted",
+        "deactivated",
+        "expired",
+    ]
+    .iter()
+    .any(|status| value.eq_ignore_ascii_case(status))
+}
+
+fn looks_like(name: &str, parts: &[&str], words: &[&str]) -> bool {
+    let squeezed = squeeze(name).replace("secretar", "");
+    let mut spaced = String::new();
+    let mut after_lowercase = false;
+    for symbol in name.chars() {
+        if symbol.is_uppercase() && after_lowercase {
+            spaced.push(' ');
+        }
+        after_lowercase = symbol.is_lowercase();
+        spaced.extend(symbol.to_lowercase());
+    }
+    let is_listed = |word: &str| {
+        words.contains(&word) || words.contains(&word.trim_end_matches(char::is_numeric))
+    };
+    parts.iter().any(|part| squeezed.contains(part))
+        || spaced.split(|c: char| !c.is_alphanumeric()).any(is_listed)
+}

@@ -1,0 +1,148 @@
+//! Truth values, lists and dates, as spreadsheets and databases spell them.
+//!
+//! Errors quote no value: in a shifted row it could be a password.
+
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use jiff::civil::{Date, Time};
+use jiff::fmt::strtime;
+use jiff::tz::Offset;
+
+/// How to read a date such as 03/04/2030.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DateOrder {
+    DayFirst,
+    MonthFirst,
+}
+
+impl FromStr for DateOrder {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "dmy" => Ok(Self::DayFirst),
+            "mdy" => Ok(Self::MonthFirst),
+            _ => Err("expected dmy or mdy"),
+        }
+    }
+}
+
+fn is_any(value: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| value.eq_ignore_ascii_case(word))
+}
+
+pub(super) fn is_null(value: &str) -> bool {
+    is_any(value, &["", "null", "\\N"])
+}
+
+pub(super) fn boolean(value: &str) -> Result<bool, &'static str> {
+    if is_any(value, &["true", "t", "yes", "y", "1", "1.0", "on", "wahr", "vrai", "verdadero"]) {
+        Ok(true)
+    } else if is_any(
+        value,
+        &["false", "f", "no", "n", "0", "0.0", "off", "falsch", "faux", "falso"],
+    ) {
+        Ok(false)
+    } else {
+        Err("expected true or false (or t/f, yes/no, 1/0)")
+    }
+}
+
+/// A JSON or PostgreSQL array, or names between commas, semicolons, bars or line breaks.
+pub(super) fn list(value: &str) -> Vec<String> {
+    if let Ok(names) = serde_json::from_str(value) {
+        return names;
+    }
+    let inner = value.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(value);
+    let mut quoted = false;
+    let is_separator = |symbol| {
+        quoted ^= symbol == '"';
+        !quoted && matches!(symbol, ',' | ';' | '|' | '\n')
+    };
+    let names = inner.split(is_separator).map(|name| name.trim().trim_matches('"'));
+    names.filter(|name| !name.is_empty()).map(String::from).collect()
+}
+
+const NOT_A_DATE: &str =
+    "expected a date such as 2030-03-25 or 2030-03-25T17:00:00Z, with a four-digit year";
+
+/// `None` for never. A time with no zone is UTC, and a bare date is its first moment.
+pub(super) fn expiry(
+    value: &str,
+    order: Option<DateOrder>,
+) -> Result<Option<Timestamp>, &'static str> {
+    if is_any(value, &["never", "infinity", "none", "n/a", "-"]) {
+        return Ok(None);
+    }
+    if let Ok(time) = value.parse() {
+        return Ok(Some(time));
+    }
+    if value.len() == 10
+        && let Ok(seconds) = value.parse::<u32>()
+    {
+        return Timestamp::from_second(seconds.into()).map(Some).map_err(|_| NOT_A_DATE);
+    }
+    let (day, clock) = match value.find(':') {
+        Some(colon) => {
+            value.split_at(value[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len())
+        }
+        None => (value, ""),
+    };
+    let day = date(day.trim_end_matches(['T', ',', ' ']), order)?;
+    let (time, offset) = if clock.is_empty() { (Time::MIN, Offset::UTC) } else { time(clock)? };
+    // Only 9999-12-31, the usual stand-in for never, is past the last timestamp.
+    Ok(offset.to_timestamp(day.to_datetime(time)).ok())
+}
+
+fn date(text: &str, order: Option<DateOrder>) -> Result<Date, &'static str> {
+    let parts =
+        text.split(['-', '/', '.', ',', ' ', '年', '月', '日']).filter(|part| !part.is_empty());
+    let is_weekday =
+        |part: &&str| ["%a", "%A"].iter().any(|format| strtime::parse(format, part).is_ok());
+    let parts: Vec<_> = parts.skip_while(is_weekday).collect();
+    let read = |year: &str, month: &str, day: &str| {
+        let named =
+            || ["%b", "%B"].iter().find_map(|format| strtime::parse(format, month).ok()?.month());
+        let day = day.trim_end_matches(['s', 't', 'n', 'd', 'r', 'h']).parse().ok()?;
+        let year = year.parse().ok().filter(|_| year.len() == 4)?;
+        Date::new(year, month.parse().ok().or_else(named)?, day).ok()
+    };
+    let date = match parts[..] {
+        [digits] if digits.len() == 8 => digits.parse().ok(),
+        [year, month, day] if year.len() == 4 && year.parse::<u16>().is_ok() => {
+            read(year, month, day)
+        }
+        [first, second, year] => {
+            let is_named = [first, second].iter().any(|part| part.starts_with(char::is_alphabetic));
+            match (read(year, second, first), read(year, first, second), order) {
+                (day_first, month_first, _) if is_named => day_first.or(month_first),
+                (day_first, _, Some(DateOrder::DayFirst)) => day_first,
+                (_, month_first, Some(DateOrder::MonthFirst)) => month_first,
+                (Some(day_first), Some(month_first), None) if day_first != month_first => {
+                    return Err(
+                        "the date could be day first or month first: pass --date-order dmy or mdy",
+                    );
+                }
+                (day_first, month_first, None) => day_first.or(month_first),
+            }
+        }
+        _ => None,
+    };
+    date.ok_or(NOT_A_DATE)
+}
+
+fn time(text: &str) -> Result<(Time, Offset), &'static str> {
+    let text = ["UTC", "GMT", "Z"]
+        .iter()
+        .find_map(|zone| text.strip_suffix(zone))
+        .unwrap_or(text)
+        .trim_end();
+    let mut formats = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
+        .into_iter()
+        .flat_map(|clock| ["", " %z", " %:::z"].map(|zone| format!("{clock}{zone}")));
+    let parsed = formats.find_map(|format| strtime::parse(format, text).ok());
+    let parsed = parsed
+        .ok_or("expected a time such as 17:00:00, in UTC or with an offset such as +01:00")?;
+    Ok((parsed.to_time().map_err(|_| NOT_A_DATE)?, parsed.offset().unwrap_or(Offset::UTC)))
+}

@@ -1,0 +1,268 @@
+//! Writes a batch of imported accounts.
+//!
+//! Invariant: without `overwrite`, only an ID that no account has ever had is written. Otherwise
+//! running an import again could undo a password change, a lock, a disable or a delete.
+
+use std::ops::AddAssign;
+
+use authbase_model::Compare::Equal;
+use authbase_model::{Column, Condition, Mutation, Op, Write};
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use super::record::Record;
+use super::{BATCH_PASSWORDS_MAX, BATCH_ROWS_MAX, Rejected};
+use crate::layout::{BORN, NEVER_USED, STATE};
+use crate::users::Contention;
+use crate::{Account, Accounts, Error, Precondition, Request, Time, USERS_TABLE};
+
+/// Names the batch that wrote the row, so that a resent batch counts it as its own. A request ID
+/// would do the same at twice the cost: it is a second key to write.
+const BATCH_MARK: Column<'_> = Column::new(STATE.as_bytes(), b"I");
+const MARK_BYTES: usize = 8;
+/// Logins on the same thread get a turn after this many rows.
+const ROWS_PER_TURN: usize = 128;
+const ROWS_AT_ONCE: usize = 256;
+/// Few, so that logins do not queue behind an import for the hashing pool.
+const HASHES_AT_ONCE: usize = 2;
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Mode {
+    pub dry_run: bool,
+    /// Merges rows into accounts that exist, and brings deleted ones back.
+    pub overwrite: bool,
+    pub allow_short_passwords: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Counts {
+    pub imported: u64,
+    /// Left alone, as the account exists.
+    pub existing: u64,
+    /// Left out, as the account was deleted here.
+    pub deleted: u64,
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.imported += other.imported;
+        self.existing += other.existing;
+        self.deleted += other.deleted;
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct BatchReport {
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// By line of the batch, from 1.
+    pub rejected: Vec<Rejected>,
+}
+
+enum Fate {
+    Imported,
+    Existing,
+    Deleted,
+}
+
+impl BatchReport {
+    /// An error that is not the row's fault fails the batch, which can then be sent again.
+    fn count(&mut self, line: u64, result: Result<Fate, Error>) -> Result<(), Error> {
+        match result {
+            Ok(Fate::Imported) => self.counts.imported += 1,
+            Ok(Fate::Existing) => self.counts.existing += 1,
+            Ok(Fate::Deleted) => self.counts.deleted += 1,
+            Err(Error::Invalid(reason) | Error::Conflict(reason)) => {
+                self.rejected.push(Rejected { line, reason })
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}
+
+impl Accounts {
+    /// Imports JSON Lines, each row on its own.
+    pub async fn import(
+        &self,
+        batch: &[u8],
+        mode: Mode,
+        request: Request,
+    ) -> Result<BatchReport, Error> {
+        let mut report = BatchReport::default();
+        let mut records = self.parse_batch(batch, mode, &mut report).await?;
+        if !mode.dry_run {
+            records = self.create_in_bulk(records, mode, request, &mut report).await?;
+        }
+        let (to_hash, others): (Vec<_>, Vec<_>) =
+            records.into_iter().partition(|(_, record)| record.has_plain_password());
+        for (records, at_once) in [(others, ROWS_AT_ONCE), (to_hash, HASHES_AT_ONCE)] {
+            let mut fates = stream::iter(records)
+                .map(|(line, record)| async move {
+                    (line, self.import_one(record, mode, request).await)
+                })
+                .buffer_unordered(at_once);
+            while let Some((line, fate)) = fates.next().await {
+                report.count(line, fate)?;
+            }
+        }
+        report.rejected.sort_by_key(|row| row.line);
+        Ok(report)
+    }
+
+    async fn parse_batch(
+        &self,
+        batch: &[u8],
+        mode: Mode,
+        report: &mut BatchReport,
+    ) -> Result<Vec<(u64, Record)>, Error> {
+        let users = self.router.table(USERS_TABLE).await?.unwrap_or_else(|| self.users.clone());
+        let ends = memchr::memchr_iter(b'\n', batch).chain([batch.len()]);
+        let mut start = 0;
+        let lines = ends.map(|end| batch[std::mem::replace(&mut start, end + 1)..end].trim_ascii());
+        let lines: Vec<_> = (1..)
+            .zip(lines)
+            .filter(|(_, json)| !json.is_empty())
+            .take(BATCH_ROWS_MAX + 1)
+            .collect();
+        if lines.len() > BATCH_ROWS_MAX {
+            return Err(Error::Invalid(format!("a batch has at most {BATCH_ROWS_MAX} rows")));
+        }
+        let mut records = Vec::with_capacity(lines.len());
+        for turn in lines.chunks(ROWS_PER_TURN) {
+            for &(line, json) in turn {
+                match Record::parse(json, &users, mode) {
+                    Ok(record) => records.push((line, record)),
+                    Err(error) => report.count(line, Err(error))?,
+                }
+            }
+            tokio::task::yield_now().await;
+        }
+        if records.iter().filter(|(_, record)| record.has_plain_password()).count()
+            > BATCH_PASSWORDS_MAX
+        {
+            return Err(Error::Invalid(format!(
+                "a batch has at most {BATCH_PASSWORDS_MAX} plain-text passwords"
+            )));
+        }
+        reject_shared_names(&mut records, report);
+        Ok(records)
+    }
+
+    /// One write each, and no read, for the rows that need neither a hash nor an alias. Gives back
+    /// the rows that this does not settle.
+    async fn create_in_bulk(
+        &self,
+        mut records: Vec<(u64, Record)>,
+        mode: Mode,
+        request: Request,
+        report: &mut BatchReport,
+    ) -> Result<Vec<(u64, Record)>, Error> {
+        const CREATED: u8 = 0;
+        const CREATED_BEFORE: u8 = 1;
+        const EXISTS: u8 = 2;
+        let mark = &request.id.0[..MARK_BYTES];
+        let otherwise = Mutation::builder()
+            .case(&[Condition::Bytes(BATCH_MARK, Equal, mark)], &[])
+            .case(&[Condition::Present(BORN)], &[])
+            .build();
+        let needs_more = |(_, record): &mut (u64, Record)| {
+            record.has_plain_password() || !record.aliases().is_empty()
+        };
+        let mut unsettled: Vec<_> = records.extract_if(.., needs_more).collect();
+        let (nobody, now) = (Account::default(), Time::now());
+        let writes = records.iter().map(|(_, record)| {
+            let mut ops = record.edit.ops(&nobody, now);
+            record.add_state_ops(&nobody, now, &mut ops);
+            ops.push(Op::Put(BATCH_MARK, mark));
+            let mutation = Mutation::builder().case(&NEVER_USED, &ops).extend(&otherwise).build();
+            Write { key: Bytes::copy_from_slice(record.id.as_bytes()), request: None, mutation }
+        });
+        let outcomes = self.router.mutate_many(&self.users, writes.collect()).await;
+        for ((line, record), outcome) in records.into_iter().zip(outcomes) {
+            match outcome.map(|outcome| outcome.case) {
+                Ok(Some(CREATED | CREATED_BEFORE)) => report.count(line, Ok(Fate::Imported))?,
+                Ok(Some(EXISTS)) if !mode.overwrite => report.count(line, Ok(Fate::Existing))?,
+                Ok(_) => unsettled.push((line, record)),
+                Err(error) => report.count(line, Err(error.into()))?,
+            }
+        }
+        Ok(unsettled)
+    }
+
+    /// A dry run takes these same steps, up to the write.
+    async fn import_one(
+        &self,
+        mut record: Record,
+        mode: Mode,
+        batch: Request,
+    ) -> Result<Fate, Error> {
+        let mark = &batch.id.0[..MARK_BYTES];
+        let mut contention = Contention::new();
+        loop {
+            let row = self.row(&record.id).await?;
+            let current = Account::read(&row);
+            if row.value(BATCH_MARK) == Some(mark) {
+                return Ok(Fate::Imported);
+            }
+            if current.version > 0 && !mode.overwrite {
+                return Ok(if current.exists() { Fate::Existing } else { Fate::Deleted });
+            }
+            record.check_size(&current)?;
+            if self.follow_alias(&record.id, &row).await?.is_some() {
+                return Err(Error::Conflict("the ID is another user's alias".into()));
+            }
+            for alias in record.aliases() {
+                if self.find(alias.clone()).await?.is_some_and(|user| user.id != record.id) {
+                    return Err(Error::Conflict(format!(
+                        "alias {:?} is another user's ID or alias",
+                        alias.as_str()
+                    )));
+                }
+            }
+            if mode.dry_run {
+                return Ok(Fate::Imported);
+            }
+            if record.has_plain_password() {
+                // Hashing takes long enough for the row to change, so look again afterwards.
+                self.hash_plain(&mut record.edit).await?;
+                continue;
+            }
+
+            let mut ops = vec![Op::Put(BATCH_MARK, mark)];
+            record.add_state_ops(&current, Time::now(), &mut ops);
+            let unchanged = if current.exists() {
+                Precondition::Versions(vec![current.version])
+            } else {
+                Precondition::Absent
+            };
+            let request = Request::named(&batch.id.0, &[record.id.as_bytes()]);
+            match self.edit(&record.id, record.edit.clone(), unchanged, request, &ops).await {
+                Err(Error::PreconditionFailed) => contention.pause().await?,
+                result => return result.map(|_| Fate::Imported),
+            }
+        }
+    }
+}
+
+/// A reader has done this for its whole file, but batches come from other callers too.
+fn reject_shared_names(records: &mut Vec<(u64, Record)>, report: &mut BatchReport) {
+    let mut first_lines =
+        foldhash::HashMap::with_capacity_and_hasher(records.len(), Default::default());
+    let mut repeats = Vec::new();
+    for (line, record) in records.iter() {
+        let names = record.aliases().iter().chain([&record.id]);
+        let first =
+            names.map(|name| *first_lines.entry(name).or_insert(*line)).min().unwrap_or(*line);
+        if first != *line {
+            repeats.push(*line);
+            report.rejected.push(Rejected {
+                line: *line,
+                reason: format!("the row duplicates a name on line {first}"),
+            });
+        }
+    }
+    records.retain(|(line, _)| repeats.binary_search(line).is_err());
+}

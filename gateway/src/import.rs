@@ -1,0 +1,36 @@
+//! Accounts in bulk: `/v1/import`, `/v1/export` and `/v1/census`.
+
+use authbase_accounts::import::BATCH_BYTES_MAX;
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, StatusCode};
+use serde::Deserialize;
+
+use crate::call::Call;
+use crate::problem::Problem;
+use crate::reply::{self, Reply};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Page {
+    /// The last ID of the page before.
+    after: Option<String>,
+}
+
+pub async fn import(mut call: Call) -> Result<Reply, Problem> {
+    let batch = call.body(BATCH_BYTES_MAX).await?;
+    let report = call.accounts().import(&batch, call.query()?, call.request()?).await?;
+    Ok(reply::json(StatusCode::OK, &report))
+}
+
+pub async fn export(call: Call) -> Result<Reply, Problem> {
+    let Page { after } = call.query()?;
+    let mut reply =
+        reply::written_json(StatusCode::OK, call.accounts().export_page(after.as_deref()).await?);
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/jsonl"));
+    Ok(reply)
+}
+
+pub async fn census(call: Call) -> Result<Reply, Problem> {
+    let Page { after } = call.query()?;
+    Ok(reply::json(StatusCode::OK, &call.accounts().census_page(after.as_deref()).await?))
+}

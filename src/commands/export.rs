@@ -1,0 +1,65 @@
+//! `authbase export`.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use authbase_client::escape;
+use clap::Args;
+use indicatif::{HumanCount, ProgressBar};
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use super::admin::Admin;
+use crate::output::printable;
+
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  authbase export users.jsonl\n  authbase export - | gpg --encrypt > users.jsonl.gpg"
+)]
+pub struct Export {
+    /// The file, or - for standard output. It holds password hashes and second factors
+    file: PathBuf,
+}
+
+impl Export {
+    pub fn run(self, admin: &Admin) -> Result<()> {
+        if self.file == Path::new("-") {
+            return write_accounts(admin, &mut io::stdout().lock()).map(drop);
+        }
+        let name = self.file.display().to_string();
+        let unwritable = || format!("cannot write {name}");
+        let is_special = self.file.symlink_metadata().is_ok_and(|existing| !existing.is_file());
+        ensure!(!is_special, "{name} is not a plain file; give - to write to standard output");
+        let folder =
+            self.file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        // It is created 0600, and takes the file's name only once it is whole.
+        let mut partial =
+            NamedTempFile::with_prefix_in(".authbase-export-", folder).with_context(unwritable)?;
+        let exported = write_accounts(admin, &mut partial)?;
+        partial.as_file().sync_all().with_context(unwritable)?;
+        partial.persist(&self.file).with_context(unwritable)?;
+        File::open(folder).and_then(|folder| folder.sync_all()).with_context(unwritable)?;
+        admin.report(&json!({"exported": exported}), |_| {
+            format!("Exported {} to {}.", HumanCount(exported), printable(&name))
+        });
+        Ok(())
+    }
+}
+
+fn write_accounts(admin: &Admin, out: &mut impl Write) -> Result<u64> {
+    let progress = ProgressBar::new_spinner();
+    let (mut path, mut count) = ("/v1/export".to_owned(), 0);
+    loop {
+        let page = admin.client.get(path).send()?.success()?.body;
+        let lines = str::from_utf8(&page)?.lines();
+        let Some(last) = lines.clone().next_back() else { return Ok(count) };
+        let last: Value = serde_json::from_str(last).context("the gateway sent a broken page")?;
+        path =
+            format!("/v1/export?after={}", escape(last["id"].as_str().context("a row has no ID")?));
+        count += lines.count() as u64;
+        out.write_all(&page).context("cannot write the export")?;
+        progress.set_message(format!("{} accounts", HumanCount(count)));
+    }
+}
