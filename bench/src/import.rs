@@ -38,7 +38,13 @@ pub struct Load {
 }
 
 /// The systems take turns, `rounds` times.
-pub fn run(binary: &Path, flags: &[&str], users: u32, rounds: u32, with_slapadd: bool) -> Result<Vec<Load>> {
+pub fn run(
+    binary: &Path,
+    flags: &[&str],
+    users: u32,
+    rounds: u32,
+    with_slapadd: bool,
+) -> Result<Vec<Load>> {
     let slapadd = with_slapadd.then(|| find_program(&["slapadd"])).transpose()?;
     let directory = tempfile::tempdir()?;
     let people = directory.path().join("people.ldif");
@@ -46,7 +52,9 @@ pub fn run(binary: &Path, flags: &[&str], users: u32, rounds: u32, with_slapadd:
     let mut loads = Vec::new();
     for _ in 0..rounds {
         loads.push(load_authbase(binary, flags, &people, users)?);
-        loads.extend(slapadd.as_ref().map(|program| load_openldap(program, &people, users)).transpose()?);
+        loads.extend(
+            slapadd.as_ref().map(|program| load_openldap(program, &people, users)).transpose()?,
+        );
     }
     Ok(loads)
 }
@@ -94,7 +102,8 @@ fn load_openldap(slapadd: &Path, people: &Path, users: u32) -> Result<Load> {
     let root = slapadd.ancestors().nth(3).context("slapadd is not in a usr/sbin")?;
     let directory = tempfile::tempdir()?;
     let (prefix, data) = (root.display(), directory.path().display());
-    let schemas = ["core", "cosine", "inetorgperson"].map(|name| format!("include \"{prefix}/etc/ldap/schema/{name}.schema\"\n"));
+    let schemas = ["core", "cosine", "inetorgperson"]
+        .map(|name| format!("include \"{prefix}/etc/ldap/schema/{name}.schema\"\n"));
     let configuration = directory.path().join("slapd.conf");
     let bytes_max = (u64::from(users) * 4096).max(1 << 30);
     // One index, for the search by ID that a login makes.
@@ -106,12 +115,18 @@ fn load_openldap(slapadd: &Path, people: &Path, users: u32) -> Result<Load> {
 
     let mut command = Command::new(slapadd);
     command.arg("-q").arg("-f").arg(configuration).arg("-l").arg(people);
-    command.env("LD_LIBRARY_PATH", root.join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH)));
+    command
+        .env("LD_LIBRARY_PATH", root.join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH)));
     Ok(time("slapadd -q", command, directory.path(), users)?.0)
 }
 
 /// Runs a command that must succeed. Also gives all that it printed.
-fn time(system: &'static str, command: Command, scratch: &Path, users: u32) -> Result<(Load, String)> {
+fn time(
+    system: &'static str,
+    command: Command,
+    scratch: &Path,
+    users: u32,
+) -> Result<(Load, String)> {
     let started = Instant::now();
     let mut process = Process::spawn(command, scratch.join("import.log"))?;
     let mut importer_peak_mib = 0.0;

@@ -6,6 +6,7 @@
 //! - [`report`] shows the answers.
 
 pub mod chart;
+pub mod import;
 pub mod load;
 pub mod logins;
 pub mod measure;

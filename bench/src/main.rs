@@ -1,9 +1,10 @@
 //! `authbase-bench`: starts the systems that each part needs, and reports.
 
+mod import_command;
 mod options;
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs, io};
 
@@ -26,11 +27,13 @@ fn main() -> Result<()> {
     let (name, common) = match &command {
         Command::Login(login) => ("login", &login.common),
         Command::Peers(peers) => ("peers", &peers.common),
+        Command::Import(import) => return import.run(),
     };
     let mut bench = Bench::new(common)?;
     let result = match &command {
         Command::Login(login) => bench.login(login),
         Command::Peers(peers) => bench.peers(peers),
+        Command::Import(_) => unreachable!("it has run"),
     };
     // The parts that finished are worth having even if a later one failed.
     if bench.report.is_empty() {
@@ -38,6 +41,22 @@ fn main() -> Result<()> {
     }
     bench.publish(name)?;
     result
+}
+
+fn keep_data_in(output: &Path) -> Result<()> {
+    fs::create_dir_all(output).with_context(|| format!("cannot create {}", output.display()))?;
+    tempfile::env::override_temp_dir(&output.canonicalize()?)
+        .map_err(|_| anyhow!("the data directory is already chosen"))
+}
+
+fn find_binary(given: Option<PathBuf>) -> Result<PathBuf> {
+    let binary = given.unwrap_or(env::current_exe()?.with_file_name("authbase"));
+    ensure!(
+        binary.is_file(),
+        "{} is missing: run make build, or give --authbase",
+        binary.display()
+    );
+    Ok(std::path::absolute(binary)?)
 }
 
 struct Bench<'a> {
@@ -49,11 +68,7 @@ struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     fn new(options: &'a Common) -> Result<Self> {
-        let output = &options.output;
-        fs::create_dir_all(output)
-            .with_context(|| format!("cannot create {}", output.display()))?;
-        tempfile::env::override_temp_dir(&output.canonicalize()?)
-            .map_err(|_| anyhow!("the data directory is already chosen"))?;
+        keep_data_in(&options.output)?;
         // The servers inherit this, so none is held to 1,024 connections.
         let maximum = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
@@ -66,14 +81,7 @@ impl<'a> Bench<'a> {
     }
 
     fn binary(&self) -> Result<PathBuf> {
-        let beside_us = env::current_exe()?.with_file_name("authbase");
-        let binary = self.options.authbase.clone().unwrap_or(beside_us);
-        ensure!(
-            binary.is_file(),
-            "{} is missing: run make build, or give --authbase",
-            binary.display()
-        );
-        Ok(std::path::absolute(binary)?)
+        find_binary(self.options.authbase.clone())
     }
 
     fn login(&mut self, options: &Login) -> Result<()> {

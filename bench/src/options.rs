@@ -15,6 +15,8 @@ pub enum Command {
     Login(Login),
     /// The same load on Valkey or Redis behind webdis, and on etcd
     Peers(Peers),
+    /// One LDIF file loaded by authbase import and by OpenLDAP's slapadd
+    Import(crate::import_command::Import),
 }
 
 #[derive(Args)]

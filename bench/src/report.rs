@@ -144,7 +144,7 @@ fn bar(series: &str, group: impl ToString, value: f64) -> Bar {
 }
 
 /// Each row is its cells, with their headings. No rows make no table.
-fn table(rows: impl Iterator<Item = Vec<(&'static str, String)>>) -> String {
+pub fn table(rows: impl Iterator<Item = Vec<(&'static str, String)>>) -> String {
     let rows: Vec<_> = rows.collect();
     let Some(first) = rows.first() else { return String::new() };
     let mut lines = vec![String::from("|"); rows.len() + 2];

@@ -47,11 +47,12 @@ pub trait Replicated: System {
 }
 
 /// The first of `names` that `scripts/setup bench` installed, or that is on the `PATH`.
-fn find_program(names: &[&str]) -> Result<PathBuf> {
+pub(crate) fn find_program(names: &[&str]) -> Result<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
     let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).unwrap_or_default();
-    let mut directories: Vec<PathBuf> =
-        ["valkey/bin", "usr/bin"].map(|path| cache.join("authbase/peers").join(path)).into();
+    let mut directories: Vec<PathBuf> = ["valkey/bin", "usr/bin", "usr/sbin"]
+        .map(|path| cache.join("authbase/peers").join(path))
+        .into();
     directories.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
     (names.iter())
         .flat_map(|name| directories.iter().map(move |directory| directory.join(name)))
