@@ -11,9 +11,10 @@ use csv_core::ReadRecordResult;
 use super::columns::{self, Column};
 use super::draft::{Draft, is_hash, resembles_hash};
 use super::lines::{self, Lines};
-use super::mapping::{Target, is_closed_status};
+use super::mapping::{Target, is_closed_status, squeeze};
 use super::values::DateOrder;
 use super::{Notes, Options, ReadError, Row, Rows};
+use crate::import::ROW_BYTES_MAX;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// The header is among this many first lines.
@@ -93,8 +94,11 @@ impl Csv {
         let number = self.lines.number - self.head.len() as u64;
         self.record.clear();
         while !self.record.feed(&self.line) {
-            if lines::is_overlong(self.record.bytes()) || !self.read_line()? {
-                return Err(ReadError::Unclear(format!("line {number}: a quote is never closed")));
+            if self.record.length + self.record.count > ROW_BYTES_MAX || !self.read_line()? {
+                return Err(ReadError::Unclear(format!(
+                    "line {number}: a quote is never closed, or {}",
+                    lines::overlong()
+                )));
             }
         }
         Ok(Some(number))
@@ -165,7 +169,11 @@ impl Csv {
             Target::Id | Target::Attribute { .. } if is_hash(value) => {
                 "the value is a password hash: say what the column is with --map"
             }
-            Target::Attribute { .. } if !column.mapped && is_closed_status(value) => {
+            Target::Attribute { .. }
+                if !column.mapped
+                    && is_closed_status(value)
+                    && !squeeze(&column.name).contains("name") =>
+            {
                 "the value looks like an account status: say what the column is with --map"
             }
             _ if value == "\\N" => return Ok(""),

@@ -149,7 +149,7 @@ fn files_that_cannot_be_read_without_guessing_say_why() {
 #[test]
 fn shifted_and_damaged_rows_are_rejected_by_line_without_their_values() {
     let mut file = format!(
-        "id,name,disabled\r\n\r\nkim,\"two\r\nlines\",no\r\nKIM,,\r\nＫＩＭ,,\r\na,hunter2,Jr,\r\nb,true\r\nc,,hunter2\r\n\
+        "id,role,disabled\r\n\r\nkim,\"two\r\nlines\",no\r\nKIM,,\r\nＫＩＭ,,\r\na,hunter2,Jr,\r\nb,true\r\nc,,hunter2\r\n\
          d,{HASH},\r\ne,\"E,\r\nf,hunter2,\",\r\n1.2E+11,,\r\ng,suspended,\r\nh,{},\r\n",
         "x".repeat(2 * ROW_BYTES_MAX)
     )
@@ -172,7 +172,7 @@ fn shifted_and_damaged_rows_are_rejected_by_line_without_their_values() {
     assert_eq!(
         outcome.users,
         [
-            json!({"id": "kim", "attributes": {"profile": {"name": "two\nlines"}}}),
+            json!({"id": "kim", "attributes": {"profile": {"role": "two\nlines"}}}),
             json!({"id": "last"})
         ]
     );

@@ -83,6 +83,11 @@ pub(super) fn expiry(
     {
         return Timestamp::from_second(seconds.into()).map(Some).map_err(|_| NOT_A_DATE);
     }
+    if value.parse::<f64>().is_ok_and(|number| (1.0..3e6).contains(&number)) {
+        return Err(
+            "a count of days does not say from when: format the column as dates, such as 2030-03-25",
+        );
+    }
     let (day, clock) = match value.find(':') {
         Some(colon) => {
             value.split_at(value[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len())

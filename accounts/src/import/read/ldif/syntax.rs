@@ -85,10 +85,15 @@ impl Parser {
         match &self.line[self.colon.map_or(0, |colon| colon + 1)..] {
             [b'<', ..] => Err(NoText::Url),
             [b':', encoded @ ..] => {
+                // An editor may leave spaces at the ends of folded lines.
+                let encoded = match encoded.trim_ascii() {
+                    encoded if encoded.contains(&b' ') => {
+                        &encoded.split(|&byte| byte == b' ').collect::<Vec<_>>().concat()
+                    }
+                    encoded => encoded,
+                };
                 self.decoded.clear();
-                STANDARD
-                    .decode_vec(encoded.trim_ascii(), &mut self.decoded)
-                    .map_err(|_| NoText::BadBase64)?;
+                STANDARD.decode_vec(encoded, &mut self.decoded).map_err(|_| NoText::BadBase64)?;
                 str::from_utf8(&self.decoded)
                     .ok()
                     .filter(|text| !text.contains('\0'))

@@ -178,6 +178,15 @@ fn secrets_and_binary_values_are_dropped_and_reported() {
 }
 
 #[test]
+fn spaces_left_by_an_editor_change_nothing() {
+    let outcome = read("dn: uid=a \nuid: a \ncn:: 5ZC \n N5YmN \n \ndn: uid=b \nuid: b \n");
+    assert_eq!(
+        outcome.users,
+        [json!({"id": "a", "attributes": {"profile": {"cn": "名前"}}}), json!({"id": "b"})]
+    );
+}
+
+#[test]
 fn mail_and_plain_text_are_taken_only_on_request() {
     let file =
         "dn: uid=a\nuid: a\nmail: a@example.org\nuserPassword: hunter2\naccountStatus: TRUE\n";
