@@ -1,1 +1,102 @@
 //! The catalog, placement, balance and repair.
+//!
+//! The master keeps no state that matters. Regions describe themselves, and the catalog is a row.
+//! It surveys both, plans with pure functions, and gives orders that are safe to repeat, so a new
+//! master simply carries on. Logins never wait for it.
+
+mod admin;
+mod catalog;
+mod check;
+mod moves;
+mod plan;
+mod reign;
+mod reshape;
+mod status;
+mod survey;
+mod tables;
+mod upkeep;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use authbase_coordinator::Coordinator;
+use authbase_model::RequestId;
+use authbase_router::Router;
+use authbase_rpc::Fault;
+use authbase_rpc::admin::{AdminReply, AdminRequest};
+pub use catalog::first_region;
+use parking_lot::Mutex;
+pub use survey::live_members;
+use tokio::time::sleep;
+
+use crate::reign::Reign;
+
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// A region with more is split.
+    pub split_bytes: u64,
+    /// So is one that keeps taking more writes a second.
+    pub split_rate: u64,
+    /// How long a server stays dead before its replicas are replaced.
+    pub repair_after: Duration,
+    pub auto_balance: bool,
+}
+
+pub struct Master {
+    router: Router,
+    coordinator: Arc<dyn Coordinator>,
+    settings: Settings,
+    reign: Mutex<Option<Arc<Reign>>>,
+}
+
+impl Master {
+    pub fn new(router: Router, coordinator: Arc<dyn Coordinator>, settings: Settings) -> Self {
+        Self { router, coordinator, settings, reign: Mutex::default() }
+    }
+
+    /// Stands for election, and acts whenever it has won. Runs for as long as it is polled.
+    pub async fn run(&self) {
+        let mut elected = self.coordinator.campaign(&self.router.peers().me().id.to_string());
+        while elected.wait_for(|&elected| elected).await.is_ok() {
+            // A process that was paused learns from this call that its session is over.
+            if self.coordinator.read("cluster").await.is_ok() {
+                tokio::select! {
+                    biased;
+                    _ = elected.wait_for(|&elected| !elected) => {}
+                    () = self.rule() => {}
+                }
+            }
+            let ended = self.reign.lock().take();
+            if let Some(reign) = ended {
+                reign.ended.cancel();
+                tracing::info!("no longer the active master");
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    /// Returns if it cannot begin, or when a later master has been heard of.
+    async fn rule(&self) {
+        match Reign::begin(self.router.clone(), self.coordinator.members(), self.settings).await {
+            Ok(reign) => {
+                tracing::info!(epoch = reign.epoch, "now the active master");
+                *self.reign.lock() = Some(reign.clone());
+                let work = async { tokio::join!(reign.keep_house(), reign.keep_placing()) };
+                reign.ended.run_until_cancelled(work).await;
+            }
+            Err(fault) => tracing::warn!(%fault, "elected master, but cannot reach the catalog"),
+        }
+    }
+
+    pub async fn call(&self, id: RequestId, request: AdminRequest) -> Result<AdminReply, Fault> {
+        let reign = self.reign.lock().clone().ok_or(Fault::NotMaster)?;
+        // A task of its own, so that a caller that stops waiting cannot cut the work short.
+        let work = tokio::spawn(async move {
+            let done = reign.ended.run_until_cancelled(reign.serve(id, request)).await;
+            done.unwrap_or(Err(Fault::NotMaster))
+        });
+        work.await.unwrap_or_else(|error| Err(Fault::Unavailable(error.to_string())))
+    }
+}

@@ -15,7 +15,7 @@ pub use mutation::{
     Column, Compare, Condition, Mutation, MutationBuilder, Op, Outcome, Refusal, RequestId, Write,
 };
 pub use record::{Record, RecordKind, RecordQuery};
-pub use row::{Cell, MalformedRow, Row};
+pub use row::{Cell, MalformedRow, Row, as_bytes};
 pub use scan::{Scan, ScanOrder, ScannedRow, Selection};
 pub use stamp::Stamp;
 pub use table::{Family, InvalidSchema, Table, TableId};

@@ -75,7 +75,7 @@ pub(crate) fn encode(value: &impl Serialize, out: &mut Vec<u8>) {
 }
 
 /// Serde writes `&[u8]` a byte at a time unless told otherwise.
-pub(crate) fn as_bytes<S: serde::Serializer>(bytes: &&[u8], out: S) -> Result<S::Ok, S::Error> {
+pub fn as_bytes<S: serde::Serializer>(bytes: &&[u8], out: S) -> Result<S::Ok, S::Error> {
     out.serialize_bytes(bytes)
 }
 
@@ -152,6 +152,17 @@ impl Row {
             if let Some(family) = family_of(block) {
                 let live = block.cells().filter(|cell| !family.is_expired(cell.timestamp, now_ms));
                 writer.cells(block.name, block.since, newest(live, family.versions));
+            }
+        }
+        writer.finish()
+    }
+
+    /// The row as `table` would store it, though it may come from another.
+    pub fn adopted_by(&self, table: &Table) -> Self {
+        let mut writer = RowWriter::with_capacity(self.0.len());
+        for block in self.blocks() {
+            if let Some(family) = table.family(block.name) {
+                writer.block(FamilyBlock { since: family.since, ..block });
             }
         }
         writer.finish()

@@ -1,1 +1,19 @@
-//! Raft groups, their log and their rows.
+//! Keeps replicas of regions: one Raft group a region, one log and one RocksDB a server.
+//! It knows nothing of accounts.
+
+mod calls;
+mod command;
+mod failure;
+mod health;
+mod orders;
+mod proposer;
+mod raft;
+mod replica;
+mod reshape;
+mod server;
+mod store;
+mod transfer;
+mod upkeep;
+
+pub use failure::Failure;
+pub use server::{RegionServer, Settings};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use authbase_model::{KeyRange, Table};
-use authbase_rpc::{Fault, RegionCall, Request, Response};
+use authbase_rpc::{Fault, RegionCall, Request, Response, ServerId};
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -88,18 +88,20 @@ impl<'a> Attempts<'a> {
     pub async fn call(
         &mut self,
         place: &Place,
-        call: RegionCall,
+        call: impl Fn() -> RegionCall,
     ) -> Result<Option<Response>, StoreError> {
-        let (peers, server) = (&self.router.peers, place.leader());
-        let mut reply = std::pin::pin!(peers.call(server, Request::Region(place.region.id, call)));
-        let reply = match futures_util::poll!(&mut reply) {
-            std::task::Poll::Ready(reply) => reply,
-            std::task::Poll::Pending => {
-                let limit = self.deadline().min(Instant::now() + ATTEMPT_TIMEOUT);
-                let late = |_| Err(Fault::NoAnswer("the region did not answer in time".into()));
-                timeout_at(limit, reply).await.unwrap_or_else(late)
-            }
-        };
+        let (peers, server, region) = (&self.router.peers, place.leader(), place.region.id);
+        let mut reply = self.send(server, Request::Region(region, call())).await;
+        // In a partial partition, the follower can reach the leader though this process cannot.
+        if let Err(Fault::NotLeader { leader: Some(leader) }) = reply
+            && !peers.is_answering(leader)
+        {
+            reply = Box::pin(self.send(server, Request::Relay(leader, region, call()))).await;
+            reply = reply.map_err(|fault| match fault {
+                Fault::NoAnswer(reason) => Fault::NotNow(reason),
+                fault => fault,
+            });
+        }
         let fault = match reply {
             Ok(response) => return Ok(Some(response)),
             Err(fault) => fault,
@@ -112,6 +114,16 @@ impl<'a> Attempts<'a> {
         }
         self.failed(fault).await?;
         Ok(None)
+    }
+
+    async fn send(&mut self, server: ServerId, request: Request) -> Result<Response, Fault> {
+        let mut reply = std::pin::pin!(self.router.peers.call(server, request));
+        if let std::task::Poll::Ready(reply) = futures_util::poll!(&mut reply) {
+            return reply;
+        }
+        let limit = self.deadline().min(Instant::now() + ATTEMPT_TIMEOUT);
+        let late = |_| Err(Fault::NoAnswer("the region did not answer in time".into()));
+        timeout_at(limit, reply).await.unwrap_or_else(late)
     }
 
     /// Waits a little longer each time, and gives up at the deadline.
@@ -139,7 +151,7 @@ impl<'a> Attempts<'a> {
     ) -> Result<Response, StoreError> {
         loop {
             let place = self.locate(stored_key).await?;
-            if let Some(response) = self.call(&place, call()).await? {
+            if let Some(response) = self.call(&place, &call).await? {
                 return Ok(response);
             }
         }
@@ -156,7 +168,7 @@ impl<'a> Attempts<'a> {
             if !place.region.range.covers(range) {
                 return self.partition(range.clone()).await.map(Ranged::Parts);
             }
-            if let Some(response) = self.call(&place, call()).await? {
+            if let Some(response) = self.call(&place, &call).await? {
                 return Ok(Ranged::Answer(response));
             }
         }

@@ -43,14 +43,14 @@ impl Router {
         let mut attempts = Attempts::new(self, table);
         loop {
             let place = attempts.locate(&write.key).await?;
-            let result = match attempts.call(&place, RegionCall::Write(vec![write.clone()])).await?
-            {
-                Some(Response::Written(mut results)) => {
-                    results.pop().ok_or_else(unexpected_reply)?
-                }
-                Some(_) => return Err(unexpected_reply()),
-                None => continue,
-            };
+            let result =
+                match attempts.call(&place, || RegionCall::Write(vec![write.clone()])).await? {
+                    Some(Response::Written(mut results)) => {
+                        results.pop().ok_or_else(unexpected_reply)?
+                    }
+                    Some(_) => return Err(unexpected_reply()),
+                    None => continue,
+                };
             match settled(result) {
                 Some(written) => return written,
                 None => attempts.failed(Fault::StaleRoute).await?,
@@ -153,9 +153,9 @@ async fn send(
             bytes += write.key.len() + write.mutation.size();
             has_room
         });
-        let batch: Vec<_> = fits.cloned().collect();
-        let sent = batch.len();
-        let answers = match attempts.call(&place, RegionCall::Write(batch)).await {
+        let sent = fits.count();
+        let call = || RegionCall::Write(writes[..sent].iter().map(|(_, w)| w.clone()).collect());
+        let answers = match attempts.call(&place, call).await {
             Ok(Some(Response::Written(answers))) if answers.len() == sent => answers,
             Ok(Some(_)) => break Err(unexpected_reply()),
             other => break other.map(drop),
@@ -203,7 +203,7 @@ fn spread_load<'a>(
         let sends = shares.0.into_values().map(|(place, share)| {
             let mut attempts = attempts.fork();
             async move {
-                match attempts.call(&place, RegionCall::Load(share.clone())).await? {
+                match attempts.call(&place, || RegionCall::Load(share.clone())).await? {
                     Some(_) => Ok(()),
                     None => spread_load(attempts, table, share).await,
                 }

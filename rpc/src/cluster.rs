@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use authbase_model::{KeyRange, TableId};
+use authbase_model::{KeyRange, Stamp, TableId};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +45,8 @@ pub struct Member {
     pub roles: Vec<Role>,
     /// Where peers reach it; empty for a standalone server.
     pub address: String,
+    /// By its own clock.
+    pub started: Stamp,
 }
 
 impl Member {

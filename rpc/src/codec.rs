@@ -24,8 +24,17 @@ pub fn encode_into(value: &impl Serialize, out: &mut Vec<u8>) {
 }
 
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, FormatError> {
+    Ok(decode_prefix(bytes)?.0)
+}
+
+/// Also returns the bytes after the value.
+pub fn decode_prefix<'a, T: Deserialize<'a>>(
+    bytes: &'a [u8],
+) -> Result<(T, &'a [u8]), FormatError> {
     match bytes.split_first() {
-        Some((&FORMAT, rest)) => postcard::from_bytes(rest).map_err(|_| FormatError::Malformed),
+        Some((&FORMAT, rest)) => {
+            postcard::take_from_bytes(rest).map_err(|_| FormatError::Malformed)
+        }
         Some((&other, _)) => Err(FormatError::Unknown(other)),
         None => Err(FormatError::Malformed),
     }

@@ -15,7 +15,7 @@ mod tls;
 pub use cluster::{
     ClusterId, Member, Region, RegionId, RegionVersion, ReplicaId, Role, Route, ServerId,
 };
-pub use codec::{FormatError, decode, encode, encode_into};
+pub use codec::{FormatError, decode, decode_prefix, encode, encode_into};
 pub use listener::serve_peers;
 pub use message::{
     Fault, Feed, FeedPosition, Load, RecordPage, RecordPosition, RecordScan, RegionCall, Request,

@@ -21,6 +21,8 @@ pub trait Service: Send + Sync {
 pub enum Request {
     /// For the region's leader.
     Region(RegionId, RegionCall),
+    /// Passed on to a leader that the caller cannot reach itself.
+    Relay(ServerId, RegionId, RegionCall),
     /// The table's regions that have a replica here.
     Routes(TableId),
     /// New records of a followed kind, from each region of the table that is led here.
@@ -163,7 +165,7 @@ pub struct Feed {
 /// Each tells the caller what to do next.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Fault {
-    /// Not applied. Try `leader`, or another replica.
+    /// Try `leader`, or another replica. A deposed leader's write may still be applied.
     #[error("the region has no leader that can be reached")]
     NotLeader { leader: Option<ServerId> },
     /// Not applied. Learn the routes again.

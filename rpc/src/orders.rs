@@ -26,8 +26,10 @@ pub enum Order {
     SetSchema {
         table: Table,
     },
-    /// Answers `Key` with a stored key that halves the region, if there is one.
+    /// Answers `Key` with a stored key that halves the region's rows, if there is one.
     Middle,
+    /// The same, for its recent writes.
+    MiddleOfLoad,
     Split {
         version: RegionVersion,
         at: Bytes,
@@ -71,6 +73,8 @@ pub enum Order {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Freeze {
     pub into: RegionId,
+    /// The version at which `into` would absorb it.
+    pub at: RegionVersion,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -91,6 +95,8 @@ pub struct ServerReport {
     pub replicas: Vec<ReplicaReport>,
     /// Why the server should not lead or take replicas.
     pub problem: Option<String>,
+    /// A snapshot is arriving.
+    pub receiving: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -108,8 +114,6 @@ pub struct ReplicaReport {
     pub frozen: Option<Freeze>,
     /// Every region merged into this one.
     pub absorbed: Vec<RegionId>,
-    /// The replica found its own data damaged, and serves nothing.
-    pub damaged: bool,
     pub rows: u64,
     pub bytes: u64,
     pub writes: u64,

@@ -68,9 +68,12 @@ impl Peers {
     pub fn learn(&self, member: Member) {
         let mut tasks = self.tasks.lock();
         let mut links = BTreeMap::clone(&self.links.load());
-        let is_known = links.get(&member.id).is_some_and(|link| link.member == member);
+        let is_known = links.get(&member.id).is_some_and(|link| {
+            link.member == Member { started: link.member.started, ..member.clone() }
+        });
+        let is_me = member.id == self.me.id || member.address == self.me.address;
         // Nothing calls a gateway.
-        if is_known || member.id == self.me.id || member.roles == [Role::Gateway] {
+        if is_known || is_me || member.roles == [Role::Gateway] {
             return;
         }
         links.retain(|id, link| {

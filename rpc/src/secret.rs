@@ -57,6 +57,11 @@ impl ClusterSecret {
         hex::encode(self.derive("znode password"))
     }
 
+    /// Recognises the secret, and gives nothing away.
+    pub fn check(&self) -> String {
+        hex::encode(&self.derive("check")[..8])
+    }
+
     pub(crate) fn derive(&self, label: &str) -> [u8; 32] {
         let mac = Hmac::<Sha256>::new_from_slice(self.0.as_bytes()).expect("HMAC takes any key");
         mac.chain_update(label).finalize().into_bytes().into()

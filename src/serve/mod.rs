@@ -1,17 +1,140 @@
-//! Wires the roles together.
+//! Wires the roles together, and takes them apart again in order.
 
+mod directory;
+mod membership;
+mod node;
+
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
 
+use anyhow::{Context, Result, bail};
+use authbase_gateway::Gateway;
+use authbase_region_server::Failure;
+use authbase_rpc::{ClusterSecret, Role};
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use self::directory::Directory;
+use self::node::Node;
 use crate::settings::ServeSettings;
 
-pub fn run(_settings: ServeSettings) -> anyhow::Result<()> {
-    anyhow::bail!("this build cannot serve")
+pub fn new_secret(path: &Path) -> Result<()> {
+    ClusterSecret::create(path)?;
+    Ok(())
 }
 
-pub fn init(_zookeeper: &str, _secret: &Path) -> anyhow::Result<()> {
-    anyhow::bail!("this build cannot create a cluster")
+pub fn init(zookeeper: &str, secret: &Path) -> Result<()> {
+    Runtime::new()?.block_on(membership::init(zookeeper, &ClusterSecret::read(secret)?))
 }
 
-pub fn new_secret(_path: &Path) -> anyhow::Result<()> {
-    anyhow::bail!("this build cannot make a secret")
+pub fn run(settings: ServeSettings) -> Result<()> {
+    raise_file_limit();
+    abort_on_panic();
+    let runtime = Runtime::new()?;
+    // A second server on one directory is told so, and not that its port is taken.
+    let existing = settings.data.exists().then(|| Directory::open(&settings.data)).transpose()?;
+    let gateway = runtime.block_on(async { bind_gateway(&settings) })?;
+    let directory = existing.map_or_else(|| Directory::open(&settings.data), Ok)?;
+
+    let served = runtime.block_on(serve(&settings, &directory, gateway));
+    runtime.shutdown_timeout(Duration::from_secs(2));
+    let Err(error) = served else { return Ok(()) };
+    if !matches!(error.downcast_ref(), Some(Failure::Damaged(_))) {
+        return Err(error);
+    }
+    if !directory.has_peers_to_copy_from() {
+        let data = settings.data.display();
+        bail!("{error:#}. Nothing in {data} was removed; restore a backup into a new directory");
+    }
+    tracing::error!("{error:#}; setting the data aside and rejoining as a new server");
+    directory.update(|identity| identity.damaged = true)?;
+    let mut arguments = std::env::args_os();
+    let name = arguments.next().unwrap_or_default();
+    Err(Command::new("/proc/self/exe").arg0(name).args(arguments).exec()).context("cannot restart")
+}
+
+/// Each connection and each of RocksDB's files takes a descriptor.
+fn raise_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
+}
+
+/// A panic may leave a region half changed, or a background task gone. A restart replays the log.
+fn abort_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+}
+
+fn bind_gateway(settings: &ServeSettings) -> Result<Option<Gateway>> {
+    if !settings.roles.contains(&Role::Gateway) {
+        return Ok(None);
+    }
+    Ok(Some(Gateway::bind(authbase_gateway::Settings {
+        name: node::name(settings),
+        listen: settings.listen,
+        tls: settings.tls.clone(),
+        behind_tls_proxy: settings.behind_tls_proxy,
+        hash_prefix: settings.hash_prefix,
+        event_days: settings.event_days,
+        policy: settings.policy.clone(),
+    })?))
+}
+
+async fn serve(
+    settings: &ServeSettings,
+    directory: &Directory,
+    gateway: Option<Gateway>,
+) -> Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut told_to_stop = std::pin::pin!(async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    });
+
+    // The gateway answers health checks while the rest starts, which may wait for `authbase init`.
+    let (drain, (store_opened, store)) = (CancellationToken::new(), oneshot::channel());
+    let draining = drain.clone();
+    let mut gateway = tokio::spawn(async move {
+        let store = async {
+            match store.await {
+                Ok(store) => store,
+                Err(_) => std::future::pending().await,
+            }
+        };
+        match gateway {
+            Some(gateway) => gateway.run(store, draining).await,
+            None => {
+                draining.cancelled().await;
+                Ok(())
+            }
+        }
+    });
+    let node = tokio::select! {
+        node = Node::start(settings, directory) => node?,
+        () = &mut told_to_stop => return Ok(()),
+    };
+    store_opened.send((node.router.clone(), node.secret.root_key())).ok();
+
+    let ended = tokio::select! {
+        error = node.failure(directory) => return Err(error),
+        ended = &mut gateway => ended,
+        () = &mut told_to_stop => {
+            tracing::info!("shutting down");
+            drain.cancel();
+            tokio::join!(gateway, node.hand_over()).0
+        }
+    };
+    node.close().await?;
+    Ok(ended??)
 }

@@ -38,6 +38,7 @@ async fn node(id: u64, cluster: u8, tls: &PeerTls) -> Node {
         id: ServerId(id),
         name: format!("s{id}"),
         zone: None,
+        started: Stamp(0),
         roles: vec![Role::RegionServer],
         address: listener.local_addr().unwrap().to_string(),
     };

@@ -1,0 +1,261 @@
+//! Operators' requests: each is checked before anything changes.
+//!
+//! One that an earlier master began skips its checks, since its own first steps would fail them,
+//! and is finished instead.
+
+use authbase_model::{KEY_BYTES_MAX, RequestId, Table};
+use authbase_router::{catalog, new_request_id};
+use authbase_rpc::admin::{AdminReply, AdminRequest, Moves, SplitAt};
+use authbase_rpc::{Fault, RegionId, Role};
+use bytes::Bytes;
+
+use crate::catalog::{Edit, ServerEntry};
+use crate::plan::{Balance, REPLICAS};
+use crate::reign::{Progress, Reign};
+use crate::survey::{ServerView, Survey};
+use crate::tables::rejected;
+
+impl Reign {
+    pub async fn serve(&self, id: RequestId, request: AdminRequest) -> Result<AdminReply, Fault> {
+        match request {
+            AdminRequest::Status => {
+                Ok(AdminReply::Status(self.survey().await?.status(self.router.peers())))
+            }
+            AdminRequest::Regions { table } => {
+                let survey = self.survey().await?;
+                let table = table.map(|name| survey.catalog.table_named(&name)).transpose()?;
+                let regions = survey.regions.iter();
+                let regions = regions
+                    .filter(|view| table.is_none_or(|table| table.id == view.region().table));
+                Ok(AdminReply::Regions(regions.map(|view| survey.region_status(view)).collect()))
+            }
+            AdminRequest::Check => {
+                let _turn = self.turn.lock().await;
+                self.check().await.map(AdminReply::Check)
+            }
+            request => {
+                let _turn = self.turn.lock().await;
+                self.change(id, self.intent(id).await?, request).await
+            }
+        }
+    }
+
+    async fn change(
+        &self,
+        id: RequestId,
+        intent: Option<Bytes>,
+        request: AdminRequest,
+    ) -> Result<AdminReply, Fault> {
+        let is_begun = intent.is_some();
+        match request {
+            AdminRequest::CreateTable { table: Table { name, .. }, .. }
+            | AdminRequest::AlterTable { name, .. }
+                if is_begun =>
+            {
+                let table = self.catalog().await?.table_named(&name)?.clone();
+                self.await_schema(&table).await.map(|()| AdminReply::Table(table))
+            }
+            AdminRequest::CreateTable { table, layout } => {
+                self.create_table(id, table, layout).await.map(AdminReply::Table)
+            }
+            AdminRequest::AlterTable { name, put, drop, attributes, record_days } => {
+                let catalog = self.catalog().await?;
+                let old = catalog.table_named(&name)?;
+                if old.id == catalog::TABLE.id {
+                    return Err(rejected("the catalog cannot be altered"));
+                }
+                let mut table = old.altered(&put, &drop).map_err(rejected)?;
+                table.attributes = attributes.unwrap_or(table.attributes);
+                table.record_days = record_days.unwrap_or(table.record_days);
+                self.edit(id, &[Edit::PutTable(&table)]).await?;
+                self.await_schema(&table).await.map(|()| AdminReply::Table(table))
+            }
+            AdminRequest::DropTable { .. } if is_begun => Ok(AdminReply::Done),
+            AdminRequest::DropTable { name } => {
+                self.drop_table(id, &name).await.map(|()| AdminReply::Done)
+            }
+            AdminRequest::Split { region, at } => {
+                let survey = self.survey().await?;
+                let at = match intent {
+                    Some(chosen) => chosen,
+                    None => {
+                        let at = self.choose_split_key(&survey, region, at).await?;
+                        self.note_intent(id, &at).await.map(|()| at)?
+                    }
+                };
+                let halves = self.split_at(survey.region(region)?.region().table, &at).await?;
+                self.describe(&halves).await
+            }
+            AdminRequest::Merge { regions } => {
+                let survey = self.survey().await?;
+                if !is_begun {
+                    check_merge(&survey, regions)?;
+                    self.note_intent(id, &[]).await?;
+                }
+                let [target, source] = regions;
+                self.merge(target, source).await?;
+                self.describe(&[target]).await
+            }
+            AdminRequest::Move { region, from, to } => {
+                let survey = self.survey().await?;
+                let (from, to) = (survey.server_named(&from)?, survey.server_named(&to)?);
+                if !is_begun {
+                    check_move(&survey, region, from, to)?;
+                    self.note_intent(id, &[]).await?;
+                }
+                self.note_move(region).await;
+                self.relocate(region, Some(to.member.id), Some(from.member.id)).await?;
+                self.describe(&[region]).await
+            }
+            AdminRequest::Balance => self.place_until(Balance::Full, |_| true).await,
+            AdminRequest::Drain { server } => {
+                let survey = self.survey().await?;
+                let server = survey.server_named(&server)?;
+                if !server.drained {
+                    check_drain(&survey, server)?;
+                    self.set_drained(server, true).await?;
+                }
+                let id = server.member.id;
+                self.place_until(Balance::Off, |survey| survey.replicas_on(id) == 0).await
+            }
+            AdminRequest::Undrain { server } => {
+                let survey = self.survey().await?;
+                self.set_drained(survey.server_named(&server)?, false)
+                    .await
+                    .map(|()| AdminReply::Done)
+            }
+            AdminRequest::Status | AdminRequest::Regions { .. } | AdminRequest::Check => {
+                Err(Fault::unexpected_reply())
+            }
+        }
+    }
+
+    async fn describe(&self, regions: &[RegionId]) -> Result<AdminReply, Fault> {
+        let survey = self.survey().await?;
+        let views = regions.iter().filter_map(|&region| survey.find(region));
+        Ok(AdminReply::Regions(views.map(|view| survey.region_status(view)).collect()))
+    }
+
+    async fn choose_split_key(
+        &self,
+        survey: &Survey,
+        id: RegionId,
+        at: SplitAt,
+    ) -> Result<Bytes, Fault> {
+        let region = survey.region(id)?.region();
+        let table = survey.catalog.table(region.table).filter(|_| id != catalog::REGION);
+        let table = table.ok_or_else(|| rejected("the catalog is never split"))?;
+        let key = match at {
+            SplitAt::RowKey(key) => table.stored_key(&key),
+            SplitAt::StoredKey(key) => key,
+            SplitAt::Middle => self.middle(id, false).await?.ok_or_else(|| {
+                rejected(format!("region {id} has fewer than two rows; give a key to split it at"))
+            })?,
+        };
+        let (range, shown) = (&region.range, hex::encode(&key));
+        if key.len() > KEY_BYTES_MAX {
+            Err(rejected(format!("a split key is at most {KEY_BYTES_MAX} bytes")))
+        } else if key == range.start || (key == range.end && !key.is_empty()) {
+            Err(rejected(format!("stored key {shown:?} is a boundary of region {id} already")))
+        } else if !range.contains(&key) {
+            Err(rejected(format!("stored key {shown} is outside region {id}, which has {range:?}")))
+        } else {
+            Ok(key)
+        }
+    }
+
+    async fn set_drained(&self, server: &ServerView, drained: bool) -> Result<(), Fault> {
+        let entry = ServerEntry { member: server.member.clone(), drained };
+        self.edit(new_request_id(), &[Edit::PutServer(&entry)]).await
+    }
+
+    /// Runs rounds of placement until none is left to run and `is_met` holds.
+    async fn place_until(
+        &self,
+        balance: Balance,
+        is_met: impl Fn(&Survey) -> bool,
+    ) -> Result<AdminReply, Fault> {
+        let (total, is_met) = (&parking_lot::Mutex::new(Moves::default()), &is_met);
+        self.pursue(|survey| async move {
+            let round = self.placement_round(balance).await?;
+            let mut total = total.lock();
+            total.replicas_moved += round.moves.replicas_moved;
+            total.leaders_moved += round.moves.leaders_moved;
+            let is_led = survey.regions.iter().all(|view| view.leader.is_some());
+            match round.failure {
+                _ if round.moves.replicas_moved + round.moves.leaders_moved > 0 => {
+                    Ok(Progress::Advanced)
+                }
+                Some(fault) => Err(fault),
+                None if round.planned == 0 && is_led && is_met(&survey) => {
+                    Ok(Progress::Done(AdminReply::Moves(*total)))
+                }
+                None => Ok(Progress::Waiting(
+                    "every region to have a leader, and servers to take replicas",
+                )),
+            }
+        })
+        .await
+    }
+}
+
+fn check_merge(survey: &Survey, ids: [RegionId; 2]) -> Result<(), Fault> {
+    let [a, b] = ids;
+    let (target, source) = (survey.region(a)?, survey.region(b)?);
+    if target.region().table != source.region().table
+        || target.region().range.joined(&source.region().range).is_none()
+    {
+        return Err(rejected(format!("regions {a} and {b} are not neighbours in one table")));
+    }
+    match target.voter_servers().into_iter().find(|&server| !survey.is_live(server)) {
+        Some(down) => Err(rejected(format!(
+            "a merge needs every replica, and server {} is down",
+            survey.name(down)
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn check_move(
+    survey: &Survey,
+    id: RegionId,
+    from: &ServerView,
+    to: &ServerView,
+) -> Result<(), Fault> {
+    let voters = survey.region(id)?.voter_servers();
+    let (source, target) = (&from.member.name, &to.member.name);
+    let reason = match &to.problem {
+        _ if !voters.contains(&from.member.id) => {
+            format!("server {source} has no replica of region {id}")
+        }
+        _ if !to.live => format!("server {target} is not live"),
+        _ if voters.contains(&to.member.id) => {
+            format!("server {target} has a replica of region {id} already")
+        }
+        _ if !to.member.has(Role::RegionServer) => {
+            format!("server {target} is not a region server")
+        }
+        _ if to.drained => format!("server {target} is drained"),
+        Some(problem) => format!("server {target} takes no replicas: {problem}"),
+        None => return Ok(()),
+    };
+    Err(rejected(reason))
+}
+
+fn check_drain(survey: &Survey, server: &ServerView) -> Result<(), Fault> {
+    let id = server.member.id;
+    let others = survey
+        .servers
+        .values()
+        .filter(|other| other.member.id != id && other.takes_replicas())
+        .count();
+    let held = survey.regions.iter().filter(|view| view.region().replica_on(id).is_some());
+    let needed = held.map(|view| view.region().voters.len().min(REPLICAS)).max().unwrap_or(0);
+    if others < needed {
+        let name = &server.member.name;
+        return Err(rejected(format!(
+            "draining {name} would leave too few replicas: its regions need {needed} other live region servers, and there are {others}"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! Moves replicas and leaders. A new replica catches up before it votes, and a leader hands over
+//! before it goes, so a region is never short of either.
+
+use std::time::Duration;
+
+use authbase_rpc::{Fault, Order, RegionId, ReplicaId, ServerId};
+use tokio::time::{Instant, sleep};
+
+use crate::reign::{Progress, Reign};
+use crate::survey::{RegionView, Survey};
+
+impl Reign {
+    pub async fn relocate(
+        &self,
+        region: RegionId,
+        add: Option<ServerId>,
+        remove: Option<ServerId>,
+    ) -> Result<(), Fault> {
+        self.pursue(|survey| async move {
+            let view = survey.find(region).ok_or(Fault::StaleRoute)?;
+            self.relocation_round(&survey, view, add, remove).await
+        })
+        .await
+    }
+
+    async fn relocation_round(
+        &self,
+        survey: &Survey,
+        view: &RegionView,
+        add: Option<ServerId>,
+        remove: Option<ServerId>,
+    ) -> Result<Progress<()>, Fault> {
+        let (region, version) = (view.region(), view.region().version);
+        let mut wanted = region.voters.clone();
+        let is_promotion = add.is_some_and(|server| !view.voter_servers().contains(&server));
+        if let Some(server) = add.filter(|_| is_promotion) {
+            if !survey.servers.get(&server).is_some_and(|server| server.is_fit()) {
+                return Err(Fault::NotNow(format!(
+                    "server {} is down or unfit",
+                    survey.name(server)
+                )));
+            }
+            let Some(learner) = region.replica_on(server) else {
+                let replica = ReplicaId { server, number: self.allocate(1).await? };
+                self.order(view, Order::AddLearner { version, replica }).await?;
+                return Ok(Progress::Advanced);
+            };
+            wanted.push(learner);
+        }
+        if remove.is_some() && view.leader == remove {
+            // With no other voter to hand over to, the new one is promoted first.
+            let others = region.voters.iter().filter(|voter| Some(voter.server) != remove);
+            if let Some(successor) =
+                others.clone().find(|voter| view.report.caught_up.contains(voter))
+            {
+                self.order(view, Order::TransferLeader { to: successor.server }).await?;
+                return Ok(Progress::Advanced);
+            }
+            if !is_promotion && !view.report.joint {
+                return Ok(Progress::Waiting("another replica to be able to lead"));
+            }
+        } else {
+            wanted.retain(|voter| Some(voter.server) != remove);
+        }
+
+        if wanted == region.voters && view.is_settled() {
+            if view.leader.is_none() {
+                return Ok(Progress::Waiting("the region to elect a leader"));
+            }
+            return Ok(Progress::Done(()));
+        }
+        if wanted.iter().filter(|voter| survey.is_live(voter.server)).count() <= wanted.len() / 2 {
+            return Ok(Progress::Waiting("most of the region's replicas to be live"));
+        }
+        let is_receiving = survey.servers.values().any(|server| server.receiving) && is_promotion;
+        match self.order(view, Order::SetVoters { version, voters: wanted }).await {
+            // A large snapshot takes its time.
+            Err(Fault::NotNow(_)) if is_receiving => {
+                sleep(Duration::from_millis(50)).await;
+                Ok(Progress::Advanced)
+            }
+            ordered => ordered.map(|_| Progress::Advanced),
+        }
+    }
+
+    /// Keeps the balancer off a region for a while.
+    pub async fn note_move(&self, region: RegionId) {
+        self.surveyor.lock().await.moves.insert(region, Instant::now());
+    }
+}

@@ -1,0 +1,129 @@
+use authbase_rpc::{Member, ReplicaId, Role};
+
+use super::*;
+use crate::survey::ServerView;
+
+const SETTINGS: Settings = Settings {
+    split_bytes: 1000,
+    split_rate: 100,
+    repair_after: Duration::ZERO,
+    auto_balance: true,
+};
+
+fn add_server(survey: &mut Survey, id: u64, zone: Option<&str>) {
+    let (id, zone, roles) = (ServerId(id), zone.map(Into::into), vec![Role::RegionServer]);
+    let view = ServerView {
+        member: Member {
+            id,
+            name: id.to_string(),
+            zone,
+            roles,
+            address: String::new(),
+            started: Default::default(),
+        },
+        drained: false,
+        live: true,
+        problem: None,
+        receiving: false,
+        unchanged_for: SETTLING_TIME,
+        dead: false,
+        replaced: false,
+    };
+    survey.servers.insert(id, view);
+}
+
+/// Regions of one table, all on server 1, with servers numbered from 1 in these zones.
+fn cluster(regions: u64, zones: &[Option<&str>]) -> Survey {
+    let mut survey = Survey::default();
+    (1..).zip(zones).for_each(|(id, zone)| add_server(&mut survey, id, *zone));
+    for id in 0..regions {
+        let mut view = RegionView { leader: Some(ServerId(1)), ..RegionView::default() };
+        view.report.region.id = RegionId(10 + id);
+        view.report.region.voters = vec![ReplicaId { server: ServerId(1), number: 0 }];
+        survey.regions.push(view);
+    }
+    survey
+}
+
+/// Carries out plans until there are none, and counts the steps.
+fn settle(survey: &mut Survey) -> usize {
+    let mut count = 0;
+    loop {
+        let steps = Planner::new(survey).steps(&SETTINGS, Balance::Cautious, 8);
+        if steps.is_empty() {
+            return count;
+        }
+        count += steps.len();
+        assert!(count < 1000, "the plans do not end");
+        for step in steps {
+            let (Step::Relocate { region, .. }
+            | Step::Lead { region, .. }
+            | Step::Split { region, .. }) = step;
+            let view = survey.regions.iter_mut().find(|view| view.region().id == region).unwrap();
+            let voters = &mut view.report.region.voters;
+            match step {
+                Step::Relocate { add, remove, .. } => {
+                    voters.retain(|voter| Some(voter.server) != remove);
+                    voters.extend(add.map(|server| ReplicaId { server, number: 0 }));
+                    view.leader =
+                        view.leader.filter(|&id| Some(id) != remove).or(Some(voters[0].server));
+                    view.report.caught_up = voters.clone();
+                }
+                Step::Lead { to, .. } => view.leader = Some(to),
+                Step::Split { .. } => panic!("nothing is large or hot"),
+            }
+        }
+    }
+}
+
+fn shares(survey: &Survey) -> Vec<(usize, usize)> {
+    let leaders = |id| survey.regions.iter().filter(|view| view.leader == Some(id)).count();
+    survey.servers.keys().map(|&id| (survey.replicas_on(id), leaders(id))).collect()
+}
+
+#[test]
+fn a_new_server_takes_its_share_and_then_nothing_moves() {
+    let mut survey = cluster(12, &[None; 3]);
+    settle(&mut survey);
+    assert_eq!(shares(&survey), [(12, 4); 3]);
+
+    add_server(&mut survey, 4, None);
+    settle(&mut survey);
+    assert_eq!(shares(&survey), [(9, 3); 4]);
+    assert_eq!(settle(&mut survey), 0);
+}
+
+#[test]
+fn zones_come_before_even_counts() {
+    let mut survey = cluster(6, &[Some("a"), Some("a"), Some("a"), Some("b")]);
+    settle(&mut survey);
+    add_server(&mut survey, 5, Some("c"));
+    settle(&mut survey);
+    let replicas: Vec<_> = shares(&survey).into_iter().map(|(replicas, _)| replicas).collect();
+    assert_eq!(replicas, [2, 2, 2, 6, 6]);
+}
+
+#[test]
+fn replicas_leave_a_dead_server_only_once_there_is_another() {
+    let mut survey = cluster(4, &[None; 3]);
+    settle(&mut survey);
+    let third = survey.servers.get_mut(&ServerId(3)).unwrap();
+    (third.live, third.dead) = (false, true);
+    settle(&mut survey);
+    assert_eq!(survey.replicas_on(ServerId(3)), 4);
+
+    add_server(&mut survey, 4, None);
+    settle(&mut survey);
+    assert_eq!([3, 4].map(|id| survey.replicas_on(ServerId(id))), [0, 4]);
+}
+
+#[test]
+fn large_and_hot_regions_split_but_never_a_single_row() {
+    let mut survey = cluster(3, &[None]);
+    for (view, (rows, bytes)) in survey.regions.iter_mut().zip([(2, 1001), (2, 10), (1, 1001)]) {
+        (view.report.rows, view.report.bytes, view.heat.hot_for) = (rows, bytes, HOT_TIME);
+    }
+    let expected = [(10, false), (11, true)]
+        .map(|(id, by_load)| Step::Split { region: RegionId(id), by_load });
+    assert_eq!(Planner::new(&survey).steps(&SETTINGS, Balance::Full, 8), expected);
+}

@@ -1,0 +1,127 @@
+//! One master's time in office.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use authbase_coordinator::Members;
+use authbase_router::Router;
+use authbase_rpc::{Fault, Order, Ordered, RegionId, Request, Response, ServerId};
+use tokio::sync::{Mutex, watch};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::Settings;
+use crate::catalog::{Catalog, raise_epoch};
+use crate::survey::{RegionView, Survey, Surveyor};
+
+/// Long enough to count the rows of a full region.
+const ORDER_TIMEOUT: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(10);
+const PAUSE: Duration = Duration::from_millis(10);
+const PAUSE_MAX: Duration = Duration::from_millis(200);
+
+pub struct Reign {
+    pub router: Router,
+    pub settings: Settings,
+    pub epoch: u64,
+    pub ended: CancellationToken,
+    pub members: watch::Receiver<Option<Members>>,
+    pub cached_catalog: Mutex<Option<Arc<Catalog>>>,
+    pub surveyor: Mutex<Surveyor>,
+    /// Held to change tables, ranges or replicas, so that one plan is carried out at a time.
+    pub turn: Mutex<()>,
+}
+
+/// How one round of an operation went.
+pub enum Progress<T> {
+    Done(T),
+    /// Something moved, or is known to be moving.
+    Advanced,
+    /// Nothing to do but wait for this.
+    Waiting(&'static str),
+}
+
+impl Reign {
+    pub async fn begin(
+        router: Router,
+        members: watch::Receiver<Option<Members>>,
+        settings: Settings,
+    ) -> Result<Arc<Self>, Fault> {
+        Ok(Arc::new(Self {
+            epoch: raise_epoch(&router).await?,
+            router,
+            settings,
+            ended: CancellationToken::new(),
+            members,
+            cached_catalog: Mutex::default(),
+            surveyor: Mutex::default(),
+            turn: Mutex::default(),
+        }))
+    }
+
+    /// Ends the reign if the server has heard from a later master.
+    pub async fn call(
+        &self,
+        server: ServerId,
+        request: Request,
+        limit: Duration,
+    ) -> Result<Response, Fault> {
+        let late = |_| Err(Fault::NoAnswer("a region server did not answer in time".into()));
+        let reply =
+            timeout(limit, self.router.peers().call(server, request)).await.unwrap_or_else(late);
+        if matches!(reply, Err(Fault::NotMaster)) {
+            self.ended.cancel();
+        }
+        reply
+    }
+
+    pub async fn order_at(
+        &self,
+        server: ServerId,
+        region: RegionId,
+        order: Order,
+    ) -> Result<Ordered, Fault> {
+        let request = Request::Order { epoch: self.epoch, region, order: order.into() };
+        match self.call(server, request, ORDER_TIMEOUT).await? {
+            Response::Ordered(ordered) => Ok(ordered),
+            _ => Err(Fault::unexpected_reply()),
+        }
+    }
+
+    /// To the region's leader.
+    pub async fn order(&self, view: &RegionView, order: Order) -> Result<Ordered, Fault> {
+        let leader = view.leader.ok_or(Fault::NotLeader { leader: None })?;
+        self.order_at(leader, view.region().id, order).await
+    }
+
+    /// Runs `round` on fresh surveys until it is done, fails for good, or stops advancing. Each
+    /// round looks at what is true now, so it does not matter who did the earlier ones.
+    pub async fn pursue<T, F>(&self, round: impl Fn(Arc<Survey>) -> F) -> Result<T, Fault>
+    where
+        F: Future<Output = Result<Progress<T>, Fault>>,
+    {
+        let (mut advanced, mut pause) = (Instant::now(), PAUSE);
+        loop {
+            let obstacle = match round(self.survey().await?).await {
+                Ok(Progress::Done(result)) => return Ok(result),
+                Ok(Progress::Advanced) => {
+                    (advanced, pause) = (Instant::now(), PAUSE);
+                    continue;
+                }
+                Ok(Progress::Waiting(what)) => format!("timed out waiting for {what}"),
+                Err(
+                    fault @ (Fault::NotLeader { .. }
+                    | Fault::StaleRoute
+                    | Fault::NotNow(_)
+                    | Fault::NoAnswer(_)),
+                ) => fault.to_string(),
+                Err(fault) => return Err(fault),
+            };
+            if advanced.elapsed() > PATIENCE {
+                return Err(Fault::Unavailable(obstacle));
+            }
+            sleep(pause).await;
+            pause = PAUSE_MAX.min(pause + PAUSE / 2);
+        }
+    }
+}

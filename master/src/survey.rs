@@ -1,0 +1,290 @@
+//! What the cluster looks like now, from its servers' own reports.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use authbase_coordinator::Members;
+use authbase_rpc::{
+    Fault, Member, Region, RegionId, ReplicaReport, Request, Response, Role, ServerId,
+    ServerReport, decode,
+};
+use futures_util::future::join_all;
+use tokio::time::Instant;
+
+use crate::catalog::Catalog;
+use crate::reign::Reign;
+
+const REPORT_TIMEOUT: Duration = Duration::from_secs(1);
+const RATE_WINDOW: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Default)]
+pub struct Survey {
+    pub catalog: Arc<Catalog>,
+    pub servers: BTreeMap<ServerId, ServerView>,
+    /// The regions that exist, by table and key.
+    pub regions: Vec<RegionView>,
+    /// Replicas that their region no longer lists, or whose region is gone.
+    pub strays: Vec<ReplicaReport>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ServerView {
+    pub member: Member,
+    pub drained: bool,
+    pub live: bool,
+    pub problem: Option<String>,
+    /// A snapshot is arriving.
+    pub receiving: bool,
+    /// How long it has been fit, or else how long it has not.
+    pub unchanged_for: Duration,
+    /// Neither this master nor the coordinator has heard from it for the repair delay.
+    pub dead: bool,
+    /// Another server has its name, so it is not coming back.
+    pub replaced: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RegionView {
+    /// The leader's, or else the latest.
+    pub report: ReplicaReport,
+    pub leader: Option<ServerId>,
+    /// From each listed replica that answered.
+    pub reports: Vec<ReplicaReport>,
+    pub heat: Heat,
+    /// When this master last moved one of its replicas.
+    pub moved_ago: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Heat {
+    pub writes_per_second: u64,
+    /// How long it has been above the split rate.
+    pub hot_for: Duration,
+}
+
+impl ServerView {
+    pub fn is_fit(&self) -> bool {
+        self.live && self.problem.is_none()
+    }
+
+    pub fn takes_replicas(&self) -> bool {
+        self.is_fit() && !self.drained && self.member.has(Role::RegionServer)
+    }
+}
+
+impl RegionView {
+    pub fn region(&self) -> &Region {
+        &self.report.region
+    }
+
+    pub fn voter_servers(&self) -> Vec<ServerId> {
+        self.region().voters.iter().map(|voter| voter.server).collect()
+    }
+
+    /// No change of replicas is under way.
+    pub fn is_settled(&self) -> bool {
+        !self.report.joint && self.region().learners.is_empty()
+    }
+}
+
+impl Survey {
+    pub fn find(&self, id: RegionId) -> Option<&RegionView> {
+        self.regions.iter().find(|view| view.region().id == id)
+    }
+
+    pub fn region(&self, id: RegionId) -> Result<&RegionView, Fault> {
+        let is_blind = self.servers.values().any(|s| s.member.has(Role::RegionServer) && !s.live);
+        let hint = if is_blind { " on any live server" } else { "" };
+        self.find(id).ok_or_else(|| Fault::NotFound(format!("there is no region {id}{hint}")))
+    }
+
+    /// Of servers with one name, the one that replaced the others.
+    pub fn server_named(&self, name: &str) -> Result<&ServerView, Fault> {
+        let named = self.servers.values().filter(|server| server.member.name == name);
+        let server = named.max_by_key(|server| (server.live, !server.replaced));
+        server.ok_or_else(|| Fault::NotFound(format!("there is no server {name:?}")))
+    }
+
+    pub fn name(&self, id: ServerId) -> String {
+        self.servers.get(&id).map_or_else(|| id.to_string(), |server| server.member.name.clone())
+    }
+
+    pub fn is_live(&self, id: ServerId) -> bool {
+        self.servers.get(&id).is_some_and(|server| server.live)
+    }
+
+    pub fn replicas_on(&self, id: ServerId) -> usize {
+        self.regions.iter().filter(|view| view.region().replica_on(id).is_some()).count()
+    }
+
+    /// Sorts replicas' reports into regions and strays.
+    fn add_reports(&mut self, mut reports: Vec<ReplicaReport>) {
+        let absorbed: Vec<_> = reports.iter().flat_map(|report| report.absorbed.clone()).collect();
+        reports.sort_by_key(|report| (report.region.id, report.region.version, report.leading));
+        for reports in reports.chunk_by(|a, b| a.region.id == b.region.id) {
+            let latest = reports.last().expect("chunks are not empty");
+            let Region { id, table, .. } = &latest.region;
+            if absorbed.contains(id) || self.catalog.unlisted.contains(table) {
+                self.strays.extend_from_slice(reports);
+                continue;
+            }
+            let is_listed =
+                |report: &ReplicaReport| latest.region.replicas().any(|r| r == report.replica);
+            let (listed, strays): (Vec<_>, Vec<_>) = reports.iter().cloned().partition(is_listed);
+            self.strays.extend(strays);
+            // A table that the catalog has never heard of is left alone.
+            if self.catalog.table(*table).is_some() {
+                let leaders = listed.iter().filter(|report| report.leading.is_some());
+                let leader = leaders.max_by_key(|report| report.leading).map(|r| r.replica.server);
+                let report = latest.clone();
+                self.regions.push(RegionView {
+                    report,
+                    leader,
+                    reports: listed,
+                    ..RegionView::default()
+                });
+            }
+        }
+        self.regions.sort_by_key(|view| (view.region().table, view.region().range.start.clone()));
+    }
+}
+
+/// The members that hold a session with the coordinator.
+pub fn live_members(members: &Option<Members>) -> Vec<Member> {
+    members.iter().flat_map(Members::values).filter_map(|info| decode(info).ok()).collect()
+}
+
+/// What one survey remembers for the next.
+#[derive(Default)]
+pub struct Surveyor {
+    last: Option<(Instant, Arc<Survey>)>,
+    /// Whether each server is live and fit, and since when.
+    states: HashMap<ServerId, ((bool, bool), Instant)>,
+    /// Each region's count of writes at the start of the current window.
+    heats: HashMap<RegionId, (Instant, u64, Heat)>,
+    pub moves: HashMap<RegionId, Instant>,
+}
+
+impl Reign {
+    /// A survey begun after this call. Callers that wait together share one.
+    pub async fn survey(&self) -> Result<Arc<Survey>, Fault> {
+        self.survey_within(Duration::ZERO).await
+    }
+
+    pub async fn survey_within(&self, age: Duration) -> Result<Arc<Survey>, Fault> {
+        let asked = Instant::now();
+        let mut surveyor = self.surveyor.lock().await;
+        if let Some((_, last)) = surveyor.last.as_ref().filter(|(began, _)| *began + age > asked) {
+            return Ok(last.clone());
+        }
+        let began = Instant::now();
+        let mut survey = Survey { catalog: self.catalog().await?, ..Survey::default() };
+        let reports = self.gather_reports().await;
+        if self.ended.is_cancelled() {
+            return Err(Fault::NotMaster);
+        }
+        survey.servers = self.view_servers(&survey.catalog, &reports, &mut surveyor);
+        survey.add_reports(reports.into_values().flat_map(|report| report.replicas).collect());
+        surveyor.add_history(&mut survey.regions, self.settings.split_rate);
+        Ok(surveyor.last.insert((began, survey.into())).1.clone())
+    }
+
+    async fn gather_reports(&self) -> BTreeMap<ServerId, ServerReport> {
+        let servers = self.router.peers().answering(Role::RegionServer);
+        let asked = servers.into_iter().map(|server| async move {
+            match self.call(server, Request::Report { epoch: self.epoch }, REPORT_TIMEOUT).await {
+                Ok(Response::Report(report)) => Some((server, report)),
+                _ => None,
+            }
+        });
+        join_all(asked).await.into_iter().flatten().collect()
+    }
+
+    fn view_servers(
+        &self,
+        catalog: &Catalog,
+        reports: &BTreeMap<ServerId, ServerReport>,
+        surveyor: &mut Surveyor,
+    ) -> BTreeMap<ServerId, ServerView> {
+        let peers = self.router.peers();
+        let present = live_members(&self.members.borrow());
+        let recorded = catalog.servers.iter().map(|entry| &entry.member);
+        let known = recorded.chain(&present).chain([peers.me()]);
+        let known: BTreeMap<_, _> = known.map(|member| (member.id, member.clone())).collect();
+        surveyor.states.retain(|id, _| known.contains_key(id));
+
+        let view = |member: Member| {
+            let (id, has_session) = (member.id, present.iter().any(|other| other.id == member.id));
+            let live = match &member.roles {
+                roles if roles.contains(&Role::RegionServer) => reports.contains_key(&id),
+                roles if roles.contains(&Role::Master) => peers.is_answering(id),
+                _ => has_session,
+            };
+            let problem = reports.get(&id).and_then(|report| report.problem.clone());
+            let state = (live, problem.is_none());
+            let since = surveyor.states.entry(id).or_insert((state, Instant::now()));
+            if since.0 != state {
+                *since = (state, Instant::now());
+            }
+            let unchanged_for = since.1.elapsed();
+            let is_successor = |other: &Member| {
+                let is_up = reports.contains_key(&other.id) || !has_session;
+                other.id != id && other.name == member.name && is_up
+            };
+            let replaced = !live && present.iter().any(is_successor);
+            let dead =
+                replaced || (!live && !has_session && unchanged_for >= self.settings.repair_after);
+            let drained =
+                catalog.servers.iter().any(|entry| entry.member.id == id && entry.drained);
+            let receiving = reports.get(&id).is_some_and(|report| report.receiving);
+            (
+                id,
+                ServerView {
+                    member,
+                    drained,
+                    live,
+                    problem,
+                    receiving,
+                    unchanged_for,
+                    dead,
+                    replaced,
+                },
+            )
+        };
+        known.into_values().map(view).collect()
+    }
+}
+
+impl Surveyor {
+    fn add_history(&mut self, regions: &mut [RegionView], hot_rate: u64) {
+        let (now, mut heats) = (Instant::now(), HashMap::new());
+        let mut moves = HashMap::new();
+        for view in regions {
+            let (id, writes) = (view.region().id, view.report.writes);
+            let (mut since, mut counted, mut heat) =
+                self.heats.remove(&id).unwrap_or((now, writes, Heat::default()));
+            let window = now - since;
+            if window >= RATE_WINDOW {
+                heat.writes_per_second =
+                    (writes.saturating_sub(counted) as f64 / window.as_secs_f64()) as u64;
+                heat.hot_for = if heat.writes_per_second > hot_rate {
+                    heat.hot_for + window
+                } else {
+                    Duration::ZERO
+                };
+                (since, counted) = (now, writes);
+            }
+            heats.insert(id, (since, counted, heat));
+            view.heat = heat;
+            moves.extend(self.moves.remove_entry(&id));
+            view.moved_ago = moves.get(&id).map(Instant::elapsed);
+        }
+        (self.heats, self.moves) = (heats, moves);
+    }
+
+    /// Whether or not it could be split, a region must be hot afresh to be tried again.
+    pub fn cool(&mut self, region: RegionId) {
+        self.heats.remove(&region);
+    }
+}

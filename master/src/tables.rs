@@ -1,0 +1,175 @@
+//! Creates, alters and drops tables.
+//!
+//! A table's ID is *unlisted* from before its first region is made until the last is ready, and
+//! again once it is dropped. Whichever master sees regions of an unlisted table destroys them.
+
+use authbase_model::{KEY_BYTES_MAX, KeyRange, RequestId, Table, TableId};
+use authbase_router::new_request_id;
+use authbase_rpc::admin::Layout;
+use authbase_rpc::{Fault, Order, Region, RegionId, ReplicaId, Role};
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use crate::catalog::Edit;
+use crate::plan::{Balance, Planner, REPLICAS};
+use crate::reign::{Progress, Reign};
+use crate::survey::{RegionView, Survey};
+
+const REGIONS_MAX: usize = 256;
+const ORDERS_AT_ONCE: usize = 8;
+
+pub fn rejected(reason: impl ToString) -> Fault {
+    Fault::Rejected(reason.to_string())
+}
+
+fn ranges(layout: Layout) -> Result<Vec<KeyRange>, Fault> {
+    let mut cuts: Vec<Bytes> = match layout {
+        Layout::Even(count) if (1..=REGIONS_MAX).contains(&count.into()) => {
+            let count = usize::from(count);
+            (1..count).map(|part| vec![(part * 256 / count) as u8].into()).collect()
+        }
+        Layout::SplitAt(keys) if keys.len() < REGIONS_MAX => keys,
+        _ => return Err(rejected(format!("a table starts with 1 to {REGIONS_MAX} regions"))),
+    };
+    cuts.sort();
+    if !cuts.is_sorted_by(|a, b| a < b)
+        || cuts.iter().any(|cut| !(1..=KEY_BYTES_MAX).contains(&cut.len()))
+    {
+        return Err(rejected(format!("split keys must differ, and be 1 to {KEY_BYTES_MAX} bytes")));
+    }
+    let starts = std::iter::once(Bytes::new()).chain(cuts.clone());
+    Ok(starts
+        .zip(cuts.into_iter().chain([Bytes::new()]))
+        .map(|(start, end)| KeyRange { start, end })
+        .collect())
+}
+
+/// Whether a table's regions cover its keys exactly once. They must be in order.
+pub fn coverage_problem<'a>(regions: impl Iterator<Item = &'a RegionView>) -> Option<String> {
+    let mut next = Some(Bytes::new());
+    for region in regions.map(RegionView::region) {
+        let KeyRange { start, end } = &region.range;
+        match next {
+            Some(next) if next == start => {}
+            Some(next) if next < start => {
+                return Some(format!(
+                    "no region has the keys {:?}",
+                    KeyRange::new(next, start.clone())
+                ));
+            }
+            _ => return Some(format!("region {} overlaps the one before it", region.id)),
+        }
+        next = (!end.is_empty()).then(|| end.clone());
+    }
+    next.map(|next| format!("no region has the keys {:?}", KeyRange::new(next, "")))
+}
+
+impl Survey {
+    pub fn regions_of(&self, table: TableId) -> impl Iterator<Item = &RegionView> + Clone {
+        self.regions.iter().filter(move |view| view.region().table == table)
+    }
+}
+
+impl Reign {
+    pub async fn create_table(
+        &self,
+        id: RequestId,
+        mut table: Table,
+        layout: Layout,
+    ) -> Result<Table, Fault> {
+        table.families.sort_by(|a, b| a.name.cmp(&b.name));
+        table.families.iter_mut().for_each(|family| family.since = 0);
+        table.validate().map_err(rejected)?;
+        let ranges = ranges(layout)?;
+        if self.catalog().await?.table_named(&table.name).is_ok() {
+            return Err(Fault::Exists(format!("table {} exists already", table.name)));
+        }
+        self.await_members().await?;
+
+        let first_id = self.allocate(1 + ranges.len() as u64).await?;
+        (table.id, table.version) = (TableId(first_id), 0);
+        let survey = self.survey().await?;
+        let mut planner = Planner::new(&survey);
+        let regions = ranges.into_iter().zip(first_id + 1..).map(|(range, id)| {
+            let servers = planner.place(table.id).into_iter();
+            let voters = servers.map(|server| ReplicaId { server, number: id }).collect();
+            Region { id: RegionId(id), table: table.id, range, voters, ..Region::default() }
+        });
+        let regions: Vec<_> = regions.collect();
+        if regions[0].voters.is_empty() {
+            return Err(Fault::NotNow("no region server is fit to take a table".into()));
+        }
+
+        self.edit(new_request_id(), &[Edit::Unlist(table.id)]).await?;
+        let mut creations = stream::iter(regions)
+            .map(|region| self.create_region(region, &table))
+            .buffer_unordered(ORDERS_AT_ONCE);
+        while creations.try_next().await?.is_some() {}
+        drop(creations);
+        self.edit(id, &[Edit::Relist(table.id), Edit::PutTable(&table)]).await?;
+        self.await_schema(&table).await?;
+        Ok(table)
+    }
+
+    /// In a cluster that is just forming, lets the catalog and the table have every server.
+    async fn await_members(&self) -> Result<(), Fault> {
+        for _ in 0..20 {
+            let survey = self.survey().await?;
+            let mut servers =
+                survey.servers.values().filter(|server| server.member.has(Role::RegionServer));
+            if servers.all(|server| server.live || server.unchanged_for.as_secs() >= 1) {
+                break;
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+        for _ in 1..REPLICAS {
+            self.placement_round(Balance::Off).await?;
+        }
+        Ok(())
+    }
+
+    /// The first leader comes last, so that it finds voters. A replica that is missed gets a
+    /// snapshot later.
+    async fn create_region(&self, region: Region, table: &Table) -> Result<(), Fault> {
+        let mut failures = Vec::new();
+        for voter in region.voters.iter().rev() {
+            let order = Order::Create { region: region.clone(), table: table.clone() };
+            failures.extend(self.order_at(voter.server, region.id, order).await.err());
+        }
+        let has_majority = failures.len() < region.voters.len().div_ceil(2);
+        failures
+            .pop()
+            .filter(|_| !has_majority)
+            .map_or(Ok(()), |fault| Err(Fault::NotNow(fault.to_string())))
+    }
+
+    /// Returns once every region of the table has a leader, and this schema.
+    pub async fn await_schema(&self, table: &Table) -> Result<(), Fault> {
+        self.pursue(|survey| async move {
+            let regions = survey.regions_of(table.id);
+            if coverage_problem(regions.clone()).is_some()
+                || regions.clone().any(|view| view.leader.is_none())
+            {
+                return Ok(Progress::Waiting("each of the table's regions to have a leader"));
+            }
+            let behind: Vec<_> =
+                regions.filter(|view| view.report.schema_version < table.version).collect();
+            for view in &behind {
+                self.order(view, Order::SetSchema { table: table.clone() }).await?;
+            }
+            Ok(if behind.is_empty() { Progress::Done(()) } else { Progress::Advanced })
+        })
+        .await
+    }
+
+    pub async fn drop_table(&self, id: RequestId, name: &str) -> Result<(), Fault> {
+        let catalog = self.catalog().await?;
+        let table = catalog.table_named(name)?;
+        if table.internal {
+            return Err(rejected(format!("table {name} is authbase's own, and cannot be dropped")));
+        }
+        self.edit(id, &[Edit::RemoveTable(name), Edit::Unlist(table.id)]).await?;
+        self.destroy_strays(&*self.survey().await?, true).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! What the master does unasked.
+
+use std::time::Duration;
+
+use authbase_router::new_request_id;
+use authbase_rpc::admin::Moves;
+use authbase_rpc::{Fault, Order};
+use futures_util::future::join_all;
+use tokio::time::{sleep, timeout};
+
+use crate::catalog::{Edit, ServerEntry};
+use crate::plan::{Balance, Planner, Step};
+use crate::reign::Reign;
+use crate::survey::Survey;
+
+const INTERVAL: Duration = Duration::from_millis(500);
+const STEPS_AT_ONCE: usize = 8;
+/// A dead server with no replicas is listed for this long.
+const FORGET_AFTER: Duration = Duration::from_secs(3600);
+
+/// What a round of placement came to.
+#[derive(Default)]
+pub struct Round {
+    pub planned: usize,
+    pub moves: Moves,
+    pub failure: Option<Fault>,
+}
+
+impl Reign {
+    /// Apart from placement, since a move may be waiting for a stray to get out of its way.
+    pub async fn keep_house(&self) {
+        let mut members = self.members.clone();
+        loop {
+            if let Ok(survey) = self.survey_within(INTERVAL / 2).await {
+                self.record_servers(&survey).await.ok();
+                self.destroy_strays(&survey, false).await;
+            }
+            if let Ok(Err(_)) = timeout(INTERVAL, members.changed()).await {
+                return;
+            }
+        }
+    }
+
+    async fn record_servers(&self, survey: &Survey) -> Result<(), Fault> {
+        for (&id, server) in &survey.servers {
+            let recorded = survey.catalog.servers.iter().find(|entry| entry.member.id == id);
+            let is_long_gone =
+                server.replaced || (server.dead && server.unchanged_for > FORGET_AFTER);
+            if is_long_gone && survey.replicas_on(id) == 0 {
+                if recorded.is_some() {
+                    self.edit(new_request_id(), &[Edit::RemoveServer(id)]).await?;
+                }
+            } else if recorded.is_none_or(|entry| entry.member != server.member) {
+                let entry = ServerEntry { member: server.member.clone(), drained: server.drained };
+                self.edit(new_request_id(), &[Edit::PutServer(&entry)]).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A table being created is unlisted too, so those of unlisted tables go only `in_turn`.
+    pub async fn destroy_strays(&self, survey: &Survey, in_turn: bool) {
+        for stray in &survey.strays {
+            if in_turn || !survey.catalog.unlisted.contains(&stray.region.table) {
+                let order = Order::Destroy { replica: stray.replica };
+                self.order_at(stray.replica.server, stray.region.id, order).await.ok();
+            }
+        }
+    }
+
+    pub async fn keep_placing(&self) {
+        let balance = if self.settings.auto_balance { Balance::Cautious } else { Balance::Off };
+        loop {
+            // The shared survey only says whether to look closer.
+            let has_work = self.survey_within(INTERVAL).await.is_ok_and(|survey| {
+                !survey.strays.is_empty()
+                    || self.outdated_tables(&survey).next().is_some()
+                    || !Planner::new(&survey).steps(&self.settings, balance, 1).is_empty()
+            });
+            if has_work {
+                let _turn = self.turn.lock().await;
+                self.finish_table_changes().await.ok();
+                let round = self.placement_round(balance).await.unwrap_or_default();
+                if round.failure.is_none()
+                    && round.moves.replicas_moved + round.moves.leaders_moved > 0
+                {
+                    continue;
+                }
+            }
+            sleep(INTERVAL / 2).await;
+        }
+    }
+
+    fn outdated_tables<'a>(
+        &self,
+        survey: &'a Survey,
+    ) -> impl Iterator<Item = &'a authbase_model::Table> {
+        survey.catalog.tables.iter().filter(|table| {
+            survey
+                .regions_of(table.id)
+                .any(|view| view.leader.is_some() && view.report.schema_version < table.version)
+        })
+    }
+
+    /// Finishes the drops and alterations, and undoes the creations, that were cut short.
+    async fn finish_table_changes(&self) -> Result<(), Fault> {
+        let survey = self.survey().await?;
+        self.destroy_strays(&survey, true).await;
+        for table in self.outdated_tables(&survey) {
+            for view in survey
+                .regions_of(table.id)
+                .filter(|view| view.report.schema_version < table.version)
+            {
+                self.order(view, Order::SetSchema { table: table.clone() }).await.ok();
+            }
+        }
+        Ok(())
+    }
+
+    /// Plans a few steps and carries them out. The caller holds the turn.
+    pub async fn placement_round(&self, balance: Balance) -> Result<Round, Fault> {
+        let survey = self.survey().await?;
+        let steps = Planner::new(&survey).steps(&self.settings, balance, STEPS_AT_ONCE);
+        let results = join_all(steps.iter().map(|&step| self.take_step(&survey, step))).await;
+        let mut round = Round { planned: steps.len(), ..Round::default() };
+        for (step, result) in steps.into_iter().zip(results) {
+            match (step, result) {
+                (Step::Relocate { .. }, Ok(())) => round.moves.replicas_moved += 1,
+                (Step::Lead { .. }, Ok(())) => round.moves.leaders_moved += 1,
+                (Step::Split { .. }, Ok(())) => round.planned -= 1,
+                (step, Err(fault)) => {
+                    tracing::warn!(?step, %fault, "a planned step failed");
+                    round.failure = Some(fault);
+                }
+            }
+        }
+        Ok(round)
+    }
+
+    async fn take_step(&self, survey: &Survey, step: Step) -> Result<(), Fault> {
+        match step {
+            Step::Relocate { region, add, remove } => {
+                let [to, from] = [add, remove].map(|server| server.map(|id| survey.name(id)));
+                tracing::info!(%region, from, to, "moving a replica");
+                self.relocate(region, add, remove).await
+            }
+            Step::Lead { region, to } => {
+                self.order(survey.region(region)?, Order::TransferLeader { to }).await.map(drop)
+            }
+            Step::Split { region, by_load } => {
+                self.surveyor.lock().await.cool(region);
+                if let Some(at) = self.middle(region, by_load).await? {
+                    self.split_at(survey.region(region)?.region().table, &at).await?;
+                }
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Serves the router's calls on a region.
+//!
+//! A read first confirms the lead and only then checks the range. The other way round, a split
+//! applied in between would let it return a row that another region has since changed.
+
+use authbase_model::{KeyRange, RecordKind, Row, Stamp, TableId};
+use authbase_rpc::{Fault, Feed, FeedPosition, RegionCall, Response};
+use bytes::Bytes;
+
+use crate::Failure;
+use crate::command::Command;
+use crate::failure::blocking;
+use crate::replica::Replica;
+use crate::server::Server;
+use crate::store::View;
+
+impl Server {
+    pub async fn serve(&self, replica: &Replica, call: RegionCall) -> Result<Response, Fault> {
+        match call {
+            RegionCall::Get(key) => self.get(replica, &key).await.map(Response::Row),
+            RegionCall::Write(writes) => {
+                Ok(Response::Written(replica.proposer.write(writes).await?.0))
+            }
+            // Boxed, to keep the state of the rare calls out of the common ones' futures.
+            call => Box::pin(self.serve_bulk(replica, call)).await,
+        }
+    }
+
+    async fn get(&self, replica: &Replica, key: &Bytes) -> Result<Row, Fault> {
+        replica.group.confirm_lead().await?;
+        let state = replica.store.state.read();
+        state.meta.check_thawed()?;
+        if state.retired || !state.meta.region.range.contains(key) {
+            return Err(Fault::StaleRoute);
+        }
+        let row = state.row(&self.engine, key).map_err(|failure| self.alarm.raise(failure))?;
+        let now = self.health.now().max(state.meta.clock.last);
+        Ok(row.visible(&state.meta.table, now.millis()))
+    }
+
+    async fn serve_bulk(&self, replica: &Replica, call: RegionCall) -> Result<Response, Fault> {
+        match call {
+            RegionCall::Scan { within, scan, rows_max } => {
+                let now = self.health.now();
+                let read = self.read(replica, within, move |view, within| {
+                    view.scan(within, &scan, rows_max as usize, now.max(view.meta.clock.last))
+                });
+                read.await.map(Response::Rows)
+            }
+            RegionCall::History(key, query) => {
+                let only = KeyRange::new(key.clone(), KeyRange::after(&key).start);
+                let read = self.read(replica, only, move |view, _| view.history(&key, query));
+                read.await.map(Response::History)
+            }
+            RegionCall::Records { within, scan, after } => {
+                let read = self.read(replica, within, move |view, within| {
+                    view.records(within, scan, after.as_deref())
+                });
+                read.await.map(Response::Records)
+            }
+            RegionCall::Fence(range) => self.fence(replica, &range).await.map(Response::Stamp),
+            RegionCall::Load(load) => {
+                replica.group.confirm_lead().await?;
+                self.health.check_writable(|| !replica.group.successors().is_empty())?;
+                replica.group.propose(Command::Load(load)).await.map(|_| Response::Done)
+            }
+            RegionCall::Get(_) | RegionCall::Write(_) => Err(Fault::unexpected_reply()),
+        }
+    }
+
+    /// Reads a range from storage, off the async threads.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        replica: &Replica,
+        within: KeyRange,
+        read: impl FnOnce(&View, &KeyRange) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let turn = self.bulk_reads.clone().acquire_owned().await;
+        replica.group.confirm_lead().await?;
+        let store = replica.store.clone();
+        let result = blocking(move || {
+            let _turn = turn;
+            let serves =
+                |view: &View| view.meta.frozen.is_none() && view.meta.region.range.covers(&within);
+            store.view()?.filter(serves).map(|view| read(&view, &within)).transpose()
+        });
+        result.await.map_err(|failure| self.alarm.raise(failure))?.ok_or(Fault::StaleRoute)
+    }
+
+    async fn fence(&self, replica: &Replica, range: &KeyRange) -> Result<Stamp, Fault> {
+        let region = || replica.store.state.read().meta.region.clone();
+        let before = region();
+        let (_, last) = replica.proposer.write(Vec::new()).await?;
+        // The same version on both sides of the entry means that the range was this region's at it.
+        let held = before.range.covers(range) && before.version.range == region().version.range;
+        if held { Ok(last) } else { Err(Fault::StaleRoute) }
+    }
+
+    /// Takes no lease, so that following a table wakes none of its groups.
+    pub fn feeds(&self, table: TableId, kind: RecordKind, positions: &[FeedPosition]) -> Vec<Feed> {
+        let feed = |replica: &Replica| {
+            replica.group.leadership().filter(|leadership| leadership.established)?;
+            let state = replica.store.state.read();
+            let meta = &state.meta;
+            if meta.table.id != table || meta.frozen.is_some() || state.retired {
+                return None;
+            }
+            let position =
+                FeedPosition { range: meta.region.range.clone(), through: meta.clock.last };
+            let have = FeedPosition::through_all_of(positions, &position.range).unwrap_or_default();
+            let (from, records) = state.recent.after(kind, have);
+            Some(Feed { position, from, records })
+        };
+        self.replicas.load().values().filter_map(|replica| feed(replica)).collect()
+    }
+}

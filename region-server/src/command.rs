@@ -1,0 +1,75 @@
+//! The entries of a region's log. Each is checked again when applied, against the state then.
+
+use std::fmt;
+
+use authbase_model::{Stamp, Table, Write};
+use authbase_rpc::{Fault, Freeze, Load, Region, RegionId, RegionVersion, WriteResult};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::store::Size;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Command {
+    /// All that was queued for the region. With no writes, it only moves the region's clock on.
+    Write {
+        tick: Tick,
+        writes: Vec<Write>,
+    },
+    Load(Load),
+    SetSchema(Table),
+    Split {
+        version: RegionVersion,
+        at: Bytes,
+        child: RegionId,
+        child_size: Size,
+    },
+    Freeze {
+        version: RegionVersion,
+        freeze: Freeze,
+    },
+    Thaw {
+        version: RegionVersion,
+    },
+    Absorb {
+        version: RegionVersion,
+        source: Region,
+    },
+    AbortMerge {
+        source: RegionId,
+    },
+    /// Each replica takes a digest of its data here.
+    Checkpoint,
+}
+
+/// The leader's two clocks, read when it proposed an entry.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Tick {
+    pub wall: Stamp,
+    /// Monotonic time since the region's previous tick.
+    pub elapsed_micros: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Applied {
+    Done,
+    Written {
+        results: Vec<WriteResult>,
+        last: Stamp,
+    },
+    Absorbed(bool),
+    /// The entry changed nothing.
+    Refused(Fault),
+}
+
+impl Command {
+    pub fn is_data(&self) -> bool {
+        matches!(self, Self::Write { .. } | Self::Load(_))
+    }
+}
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", std::mem::discriminant(self))
+    }
+}

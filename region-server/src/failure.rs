@@ -1,0 +1,80 @@
+//! What stops a region server. It never carries on past a disk that it cannot trust.
+
+use std::io;
+use std::sync::Arc;
+
+use authbase_model::MalformedRow;
+use authbase_rpc::{Fault, FormatError};
+use tokio::sync::watch;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error("the stored data is damaged: {0}")]
+    Damaged(String),
+    #[error("the stored data is from a newer version: {0}")]
+    Newer(String),
+    #[error("storage failed: {0}")]
+    Storage(String),
+}
+
+impl From<rocksdb::Error> for Failure {
+    fn from(error: rocksdb::Error) -> Self {
+        match error.kind() {
+            rocksdb::ErrorKind::Corruption => Self::Damaged(error.into_string()),
+            _ => Self::Storage(error.into_string()),
+        }
+    }
+}
+
+impl From<FormatError> for Failure {
+    fn from(error: FormatError) -> Self {
+        match error {
+            FormatError::Unknown(_) => Self::Newer(error.to_string()),
+            FormatError::Malformed => Self::Damaged(error.to_string()),
+        }
+    }
+}
+
+impl From<MalformedRow> for Failure {
+    fn from(error: MalformedRow) -> Self {
+        Self::Newer(error.to_string())
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Storage(error.to_string())
+    }
+}
+
+/// Keeps the first failure, for whoever is waiting to stop the process.
+#[derive(Clone, Default)]
+pub struct Alarm(Arc<watch::Sender<Option<Failure>>>);
+
+impl Alarm {
+    /// Returns what to tell the request that met the failure: another replica may serve it.
+    pub fn raise(&self, failure: Failure) -> Fault {
+        let fault = Fault::NoAnswer(failure.to_string());
+        self.0.send_if_modified(|first| first.is_none() && first.replace(failure).is_none());
+        fault
+    }
+
+    /// The same, for Raft's storage traits.
+    pub fn raise_io(&self, failure: Failure) -> io::Error {
+        io::Error::other(self.raise(failure))
+    }
+
+    pub async fn raised(&self) -> Failure {
+        let mut receiver = self.0.subscribe();
+        let first = receiver.wait_for(Option::is_some).await.expect("the sender is right here");
+        first.clone().expect("waited for")
+    }
+}
+
+/// Runs disk work off the async threads.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let ended = tokio::task::spawn_blocking(work).await;
+    ended.unwrap_or_else(|error| Err(Failure::Storage(error.to_string())))
+}

@@ -1,0 +1,183 @@
+//! Gathers a region's writes into log entries. One entry is under way at a time, and all that
+//! arrives meanwhile shares the next, so batches grow with the load.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use authbase_model::{KeyRange, Stamp, Write};
+use authbase_rpc::{Fault, WriteResult};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::Instant;
+
+use crate::command::{Applied, Command, Tick};
+use crate::health::Health;
+use crate::replica::Replica;
+
+const ENTRY_BYTES: usize = 512 << 10;
+const QUEUED_BYTES_MAX: usize = 32 << 20;
+/// What a queued call costs beyond its writes.
+const CALL_BYTES: usize = 512;
+const ANSWER_BYTES_MAX: usize = 512 << 20;
+const SAMPLES: usize = 256;
+const SAMPLE_EVERY: u64 = 16;
+
+/// Each write's result, and the region's last stamp after them.
+type Answer = Result<(Vec<WriteResult>, Stamp), Fault>;
+
+#[derive(Default)]
+pub struct Proposer {
+    queue: Mutex<Queue>,
+    filled: Notify,
+    load: Mutex<Load>,
+}
+
+#[derive(Default)]
+struct Queue {
+    calls: VecDeque<Call>,
+    bytes: usize,
+}
+
+struct Call {
+    writes: Vec<Write>,
+    bytes: usize,
+    caller: oneshot::Sender<Answer>,
+}
+
+/// This replica's work in one term as leader.
+#[derive(Default)]
+struct Load {
+    term: u64,
+    last_tick: Option<Instant>,
+    writes: u64,
+    sampled_keys: VecDeque<Bytes>,
+}
+
+impl Proposer {
+    pub async fn write(&self, writes: Vec<Write>) -> Answer {
+        let sizes = writes.iter().map(|write| write.key.len() + write.mutation.size());
+        let bytes = CALL_BYTES + sizes.sum::<usize>();
+        let (caller, answer) = oneshot::channel();
+        {
+            let mut queue = self.queue.lock();
+            while queue.calls.front().is_some_and(|call| call.caller.is_closed()) {
+                queue.bytes -= queue.calls.pop_front().map_or(0, |abandoned| abandoned.bytes);
+            }
+            if queue.bytes > QUEUED_BYTES_MAX {
+                return Err(Fault::Unavailable("too many writes are waiting".into()));
+            }
+            queue.bytes += bytes;
+            queue.calls.push_back(Call { writes, bytes, caller });
+            if queue.calls.len() == 1 {
+                self.filled.notify_one();
+            }
+        }
+        answer.await.unwrap_or(Err(Fault::StaleRoute))
+    }
+
+    pub fn writes_in(&self, term: u64) -> u64 {
+        let load = self.load.lock();
+        if load.term == term { load.writes } else { 0 }
+    }
+
+    /// A key with a good share of the recent writes on each side. One busy row has none.
+    pub fn middle_of_load(&self, range: &KeyRange) -> Option<Bytes> {
+        let mut keys = Vec::from(self.load.lock().sampled_keys.clone());
+        keys.retain(|key| range.contains(key));
+        keys.sort_unstable();
+        let middle = keys.get(keys.len() / 2)?;
+        let same = keys.iter().filter(|key| *key == middle).count();
+        (keys.len() >= SAMPLES / 2 && same < keys.len() / 4).then(|| middle.clone())
+    }
+
+    /// Fails what is queued, for a replica that is going.
+    pub fn abandon(&self) {
+        *self.queue.lock() = Queue::default();
+    }
+
+    fn take_batch(&self) -> Vec<Call> {
+        let mut queue = self.queue.lock();
+        let mut bytes = 0;
+        let fits = queue.calls.iter().take_while(|call| {
+            bytes < ENTRY_BYTES && {
+                bytes += call.bytes;
+                true
+            }
+        });
+        let count = fits.count();
+        queue.bytes -= bytes;
+        queue.calls.drain(..count).filter(|call| !call.caller.is_closed()).collect()
+    }
+
+    /// Runs for as long as it is polled.
+    pub async fn run(replica: Arc<Replica>, health: Arc<Health>) {
+        let proposer = &replica.proposer;
+        loop {
+            if proposer.queue.lock().calls.is_empty() {
+                proposer.filled.notified().await;
+            }
+            // Lets the requests that have already arrived join this entry.
+            tokio::task::yield_now().await;
+            let mut calls = proposer.take_batch();
+            if calls.is_empty() {
+                continue;
+            }
+            let counts: Vec<_> = calls.iter().map(|call| call.writes.len()).collect();
+            let mut writes = Vec::with_capacity(counts.iter().sum());
+            calls.iter_mut().for_each(|call| writes.append(&mut call.writes));
+            match proposer.commit(&replica, &health, writes).await {
+                Ok((results, last)) => {
+                    let mut results = results.into_iter();
+                    for (call, count) in calls.into_iter().zip(counts) {
+                        call.caller.send(Ok((results.by_ref().take(count).collect(), last))).ok();
+                    }
+                }
+                Err(fault) => {
+                    calls.into_iter().for_each(|call| drop(call.caller.send(Err(fault.clone()))))
+                }
+            }
+        }
+    }
+
+    async fn commit(&self, replica: &Replica, health: &Health, writes: Vec<Write>) -> Answer {
+        let group = &replica.group;
+        group.confirm_lead().await?;
+        health.check_writable(|| !group.successors().is_empty())?;
+        let ticked_at = {
+            let state = replica.store.state.read();
+            state.meta.check_thawed()?;
+            if state.answers.bytes() > ANSWER_BYTES_MAX && !writes.is_empty() {
+                return Err(Fault::Unavailable("too many recent answers are held".into()));
+            }
+            state.ticked_at
+        };
+        let term = group.term();
+        let elapsed = self.load.lock().count(term, ticked_at, &writes);
+        let tick = Tick { wall: health.now(), elapsed_micros: elapsed.as_micros() as u64 };
+        match group.propose(Command::Write { tick, writes }).await? {
+            (_, Applied::Written { results, last }) => Ok((results, last)),
+            _ => Err(Fault::unexpected_reply()),
+        }
+    }
+}
+
+impl Load {
+    /// Returns the time since the region's previous tick, whichever leader made it.
+    fn count(&mut self, term: u64, applied_tick: Instant, writes: &[Write]) -> std::time::Duration {
+        if self.term != term {
+            *self = Self { term, ..Self::default() };
+        }
+        for write in writes {
+            self.writes += 1;
+            if self.writes.is_multiple_of(SAMPLE_EVERY) {
+                if self.sampled_keys.len() == SAMPLES {
+                    self.sampled_keys.pop_front();
+                }
+                self.sampled_keys.push_back(write.key.clone());
+            }
+        }
+        let now = Instant::now();
+        now - self.last_tick.replace(now).unwrap_or(applied_tick)
+    }
+}

@@ -1,0 +1,173 @@
+//! Decides when a group elects, from whether its leader's *server* answers pings.
+//!
+//! None of this bears on safety: every campaign starts with a pre-vote, which followers refuse
+//! while their leader's lease lasts.
+
+use std::time::Duration;
+
+use authbase_rpc::{Fault, ReplicaId, ServerId};
+use openraft::{Instant as _, RaftMetrics};
+use tokio::time::{Instant, sleep};
+
+use super::{Group, Node, Types, Vote};
+
+/// Lets followers learn the commit index, and a deposed leader learn that it is.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(4);
+/// A leader unheard for this long is gone, though its server lives.
+const LEADER_TIMEOUT: Duration = Duration::from_secs(10);
+/// The least wait before an election is tried again; a random share of the same is added.
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// An unfit server leaves others this long to win first.
+const UNFIT_PAUSE: Duration = Duration::from_secs(1);
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub struct Watch {
+    vote: Option<Vote>,
+    vote_seen: Instant,
+    /// When to send a heartbeat or, with no leader, to campaign.
+    next_act: Instant,
+    next_handover: Instant,
+}
+
+impl Default for Watch {
+    fn default() -> Self {
+        let now = Instant::now();
+        Self { vote: None, vote_seen: now, next_act: now, next_handover: now }
+    }
+}
+
+enum Duty {
+    Heartbeat,
+    Campaign,
+    HandOver,
+}
+
+fn jittered(pause: Duration) -> Duration {
+    pause.mul_f64(1.0 + rand::random::<f64>())
+}
+
+impl Group {
+    /// Called many times a second. Returns whether a leader should now hand over.
+    pub async fn tend(&self, now: Instant) -> bool {
+        let trigger = self.raft.trigger();
+        match self.metrics(|metrics| self.duty(metrics, now)) {
+            Some(Duty::Heartbeat) => trigger.heartbeat().await.is_ok_and(|()| false),
+            Some(Duty::Campaign) => trigger.elect(true).await.is_ok_and(|()| false),
+            Some(Duty::HandOver) => true,
+            None => false,
+        }
+    }
+
+    fn duty(&self, metrics: &RaftMetrics<Types>, now: Instant) -> Option<Duty> {
+        let is_fit = self.peers.is_fit(self.me.0.server);
+        let pause = || jittered(if is_fit { RETRY_PAUSE } else { UNFIT_PAUSE });
+        let mut watch = self.watch.lock();
+        if watch.vote.replace(metrics.vote) != Some(metrics.vote) {
+            watch.vote_seen = now;
+            watch.next_act = now + pause();
+        }
+        let is_due = now >= watch.next_act;
+
+        if metrics.state.is_leader() {
+            if !is_fit && now >= watch.next_handover {
+                watch.next_handover = now + HANDOVER_TIMEOUT;
+                return Some(Duty::HandOver);
+            }
+            return is_due.then(|| {
+                watch.next_act = now + jittered(HEARTBEAT_INTERVAL / 2);
+                Duty::Heartbeat
+            });
+        }
+        match metrics.current_leader.filter(|&leader| leader != self.me) {
+            Some(leader) if self.is_in_charge(leader, metrics, watch.vote_seen) => {
+                watch.next_act = now + UNFIT_PAUSE;
+                None
+            }
+            // Asking costs nothing until the lease ends, and then no time is lost.
+            Some(leader) if is_fit && !self.peers.is_answering(leader.0.server) => {
+                self.is_quorum_answering(metrics).then_some(Duty::Campaign)
+            }
+            _ => (is_due && self.is_quorum_answering(metrics)).then(|| {
+                watch.next_act = now + pause();
+                Duty::Campaign
+            }),
+        }
+    }
+
+    /// An unfit leader hands over by itself, if it can. It stays while no fit server could follow.
+    fn is_in_charge(&self, leader: Node, metrics: &RaftMetrics<Types>, vote_seen: Instant) -> bool {
+        let heard = metrics.last_leader_contact.map_or(Duration::MAX, |at| at.elapsed());
+        let server = leader.0.server;
+        heard.min(vote_seen.elapsed()) < LEADER_TIMEOUT
+            && (self.peers.is_fit(server)
+                || (self.peers.is_answering(server) && !self.peers.is_fit(self.me.0.server)))
+    }
+
+    /// This replica's vote, if a candidate should be refused because the leader is well. An idle
+    /// group has no lease, so without this one server's broken link would depose it.
+    pub(super) async fn vote_to_keep(&self, candidate: Node) -> Option<Vote> {
+        let vote_seen = self.watch.lock().vote_seen;
+        let (vote, leads, is_well) = self.metrics(|metrics| {
+            let leads = metrics.state.is_leader();
+            let is_well = match metrics.current_leader {
+                _ if leads => {
+                    self.peers.is_fit(self.me.0.server) && self.is_quorum_answering(metrics)
+                }
+                Some(leader) if leader != candidate && leader != self.me => {
+                    self.peers.is_fit(leader.0.server)
+                        && self.is_in_charge(leader, metrics, vote_seen)
+                }
+                _ => false,
+            };
+            (metrics.vote, leads, is_well)
+        });
+        if leads {
+            self.raft.trigger().heartbeat().await.ok();
+        }
+        is_well.then_some(vote)
+    }
+
+    /// For a new group, whose members have no leader to wait for.
+    pub async fn campaign(&self) {
+        self.raft.trigger().elect(true).await.ok();
+    }
+
+    /// A server is back: its replica need not wait out the leader's pauses.
+    pub async fn greet(&self, server: ServerId) {
+        let replicas: Vec<_> = self.metrics(|metrics| {
+            let followers = metrics.replication.iter().flatten().map(|(node, _)| *node);
+            followers.filter(|node| node.0.server == server).collect()
+        });
+        if !replicas.is_empty() {
+            self.raft.trigger().reset_backoff(replicas).await.ok();
+            self.raft.trigger().heartbeat().await.ok();
+        }
+    }
+
+    /// The voters that could take over from this leader now.
+    pub fn successors(&self) -> Vec<ReplicaId> {
+        let mut successors = self.caught_up();
+        self.metrics(|metrics| {
+            let voters: Vec<_> = metrics.membership_config.membership().voter_ids().collect();
+            successors.retain(|&id| id != self.me.0 && voters.contains(&Node(id)));
+        });
+        successors.retain(|id| self.peers.is_fit(id.server));
+        successors
+    }
+
+    pub async fn hand_over(&self, to: ReplicaId) -> Result<(), Fault> {
+        // A leader whose successor never takes over gets its group back through this timer alone.
+        self.raft.runtime_config().elect(true);
+        self.raft.trigger().transfer_leader(Node(to)).await.ok();
+        let deadline = Instant::now() + HANDOVER_TIMEOUT;
+        while self.leader().is_none_or(|leader| leader == self.me.0) && Instant::now() < deadline {
+            sleep(Duration::from_millis(2)).await;
+        }
+        self.raft.runtime_config().elect(false);
+        if self.leader() == Some(to) {
+            Ok(())
+        } else {
+            Err(Fault::NotNow("the leader could not hand over".into()))
+        }
+    }
+}

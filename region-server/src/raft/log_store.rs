@@ -1,0 +1,249 @@
+//! One region's share of the log, as openraft's log storage.
+//!
+//! Invariant: an entry stays in `tail` until its batch is written. Otherwise a reader could find
+//! it in neither place.
+
+use std::collections::VecDeque;
+use std::fmt::Debug;
+use std::io;
+use std::ops::{Bound, Range, RangeBounds};
+use std::sync::Arc;
+
+use authbase_rpc::{RegionId, decode, encode, encode_into};
+use openraft::storage::{IOFlushed, RaftLogStorage};
+use openraft::type_config::alias::LogIdOf;
+use openraft::{LogState, RaftLogReader};
+use parking_lot::Mutex;
+use rocksdb::ReadOptions;
+
+use super::log::{PURGED, VOTE, Waiter, entry_key, key};
+use super::{Entry, Log, Types, Vote};
+use crate::Failure;
+use crate::failure::Alarm;
+
+/// Written entries kept in memory, for applying and for followers that keep up.
+const TAIL_BYTES: usize = 128 << 10;
+const TAIL_ENTRIES_MIN: usize = 2;
+/// How much is read for one message to a follower.
+const MESSAGE_BYTES: usize = 1 << 20;
+
+#[derive(Clone)]
+pub struct LogStore {
+    region: RegionId,
+    log: Arc<Log>,
+    alarm: Alarm,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    vote: Option<Vote>,
+    purged: Option<LogIdOf<Types>>,
+    tail: VecDeque<Held>,
+    tail_bytes: usize,
+    appended_bytes: u64,
+    scratch: Vec<u8>,
+}
+
+struct Held {
+    entry: Entry,
+    bytes: usize,
+    batch: u64,
+}
+
+impl State {
+    fn retain(&mut self, keep: impl FnMut(&Held) -> bool) {
+        self.tail.retain(keep);
+        self.tail_bytes = self.tail.iter().map(|held| held.bytes).sum();
+    }
+}
+
+impl LogStore {
+    pub fn open(region: RegionId, log: Arc<Log>, alarm: Alarm) -> Result<Self, Failure> {
+        let (vote, purged) = (log.get(&key(VOTE, region))?, log.get(&key(PURGED, region))?);
+        let state = Arc::new(Mutex::new(State { vote, purged, ..State::default() }));
+        Ok(Self { region, log, alarm, state })
+    }
+
+    /// Gives a new replica's log a vote that fits what it has applied. The vote is uncommitted, so
+    /// nobody leads by it.
+    pub async fn seed(&mut self, applied: LogIdOf<Types>) -> io::Result<()> {
+        if self.state.lock().vote.is_some() {
+            return Ok(());
+        }
+        self.purge(applied).await?;
+        self.save_vote(&Vote::new(applied.leader_id.term, applied.leader_id.node_id)).await
+    }
+
+    /// Since this process started.
+    pub fn appended_bytes(&self) -> u64 {
+        self.state.lock().appended_bytes
+    }
+
+    pub fn release_memory(&self) {
+        let mut state = self.state.lock();
+        state.retain(|held| !self.log.is_written(held.batch));
+        state.scratch = Vec::new();
+    }
+
+    fn cursor(&self, indexes: Range<u64>) -> rocksdb::DBRawIterator<'_> {
+        let mut options = ReadOptions::default();
+        let [start, end] = [indexes.start, indexes.end].map(|at| entry_key(self.region, at));
+        options.set_iterate_range(start..end);
+        options.fill_cache(false);
+        self.log.db().raw_iterator_opt(options)
+    }
+
+    /// Stops early, but not before the first entry, once it has `bytes_max`.
+    fn read(&self, mut indexes: Range<u64>, bytes_max: usize) -> Result<Vec<Entry>, Failure> {
+        let state = self.state.lock();
+        indexes.start = indexes.start.max(state.purged.map_or(0, |purged| purged.index + 1));
+        let tail_start = state.tail.front().map_or(u64::MAX, |held| held.entry.log_id.index);
+        let skipped = state.tail.len().min(indexes.start.saturating_sub(tail_start) as usize);
+        let held =
+            state.tail.range(skipped..).take_while(|held| held.entry.log_id.index < indexes.end);
+        let held: Vec<_> = held.map(|held| (held.entry.clone(), held.bytes)).collect();
+        drop(state);
+
+        let (mut entries, mut bytes) = (Vec::with_capacity(held.len()), 0);
+        let stored = indexes.start..indexes.end.min(tail_start);
+        if !stored.is_empty() {
+            let mut cursor = self.cursor(stored);
+            cursor.seek_to_first();
+            while let Some(value) = cursor.value().filter(|_| bytes < bytes_max) {
+                bytes += value.len();
+                entries.push(decode(value)?);
+                cursor.next();
+            }
+            cursor.status()?;
+        }
+        for (entry, size) in held {
+            if bytes >= bytes_max {
+                break;
+            }
+            bytes += size;
+            entries.push(entry);
+        }
+        Ok(entries)
+    }
+
+    fn last_log_id(&self) -> Result<Option<LogIdOf<Types>>, Failure> {
+        let state = self.state.lock();
+        if let Some(last) = state.tail.back() {
+            return Ok(Some(last.entry.log_id));
+        }
+        let mut cursor = self.cursor(state.purged.map_or(0, |purged| purged.index + 1)..u64::MAX);
+        cursor.seek_to_last();
+        cursor.status()?;
+        let last = cursor.value().map(decode::<Entry>).transpose()?;
+        Ok(last.map(|entry| entry.log_id).or(state.purged))
+    }
+
+    fn checked<T>(&self, result: Result<T, Failure>) -> io::Result<T> {
+        result.map_err(|failure| self.alarm.raise_io(failure))
+    }
+}
+
+impl RaftLogReader<Types> for LogStore {
+    async fn try_get_log_entries<R>(&mut self, range: R) -> io::Result<Vec<Entry>>
+    where
+        R: RangeBounds<u64> + Clone + Debug + Send,
+    {
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&before) => before + 1,
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&last) => last.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => u64::MAX,
+        };
+        self.checked(self.read(start..end, usize::MAX))
+    }
+
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+        self.checked(self.read(start..end, MESSAGE_BYTES))
+    }
+
+    async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
+        Ok(self.state.lock().vote)
+    }
+}
+
+impl RaftLogStorage<Types> for LogStore {
+    type LogReader = Self;
+
+    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+        let last_log_id = self.checked(self.last_log_id())?;
+        Ok(LogState { last_purged_log_id: self.state.lock().purged, last_log_id })
+    }
+
+    async fn get_log_reader(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
+        let saved = self.log.write(|batch| batch.put(key(VOTE, self.region), encode(vote))).await;
+        self.state.lock().vote = Some(*vote);
+        self.checked(saved)
+    }
+
+    async fn append<I>(&mut self, entries: I, callback: IOFlushed<Types>) -> io::Result<()>
+    where
+        I: IntoIterator<Item = Entry> + Send,
+    {
+        let mut state = self.state.lock();
+        let State { tail, tail_bytes, scratch, appended_bytes, .. } = &mut *state;
+        while *tail_bytes > TAIL_BYTES
+            && tail.len() > TAIL_ENTRIES_MIN
+            && self.log.is_written(tail[0].batch)
+        {
+            *tail_bytes -= tail.pop_front().map_or(0, |held| held.bytes);
+        }
+
+        let first_new = tail.len();
+        scratch.clear();
+        for entry in entries {
+            let start = scratch.len();
+            encode_into(&entry, scratch);
+            tail.push_back(Held { entry, bytes: scratch.len() - start, batch: 0 });
+        }
+        *tail_bytes += scratch.len();
+        *appended_bytes += scratch.len() as u64;
+        let batch = self.log.submit(Waiter::Raft(callback), |batch| {
+            let mut encoded = &scratch[..];
+            for held in tail.range(first_new..) {
+                let (value, rest) = encoded.split_at(held.bytes);
+                batch.put(entry_key(self.region, held.entry.log_id.index), value);
+                encoded = rest;
+            }
+        });
+        tail.range_mut(first_new..).for_each(|held| held.batch = batch);
+        Ok(())
+    }
+
+    async fn truncate_after(&mut self, last: Option<LogIdOf<Types>>) -> io::Result<()> {
+        let from = last.map_or(0, |last| last.index + 1);
+        let [start, end] = [from, u64::MAX].map(|index| entry_key(self.region, index));
+        let deleted = self.log.write(|batch| batch.delete_range(start, end)).await;
+        self.state.lock().retain(|held| held.entry.log_id.index < from);
+        self.checked(deleted)
+    }
+
+    async fn purge(&mut self, last: LogIdOf<Types>) -> io::Result<()> {
+        let mut state = self.state.lock();
+        let from = state.purged.replace(last).map_or(0, |purged| purged.index + 1);
+        state.retain(|held| held.entry.log_id.index > last.index);
+        self.log.submit(Waiter::Nobody, |batch| {
+            batch.put(key(PURGED, self.region), encode(&last));
+            if from <= last.index {
+                batch.delete_range(
+                    entry_key(self.region, from),
+                    entry_key(self.region, last.index + 1),
+                );
+            }
+        });
+        Ok(())
+    }
+}

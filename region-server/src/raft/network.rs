@@ -1,0 +1,237 @@
+//! Raft's messages between replicas.
+//!
+//! Only a snapshot ever creates a replica. A server that lacks one neither votes nor takes
+//! entries, so there is no replica without a range.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use authbase_rpc::{Fault, Region, RegionId, ReplicaId, Request, Response, decode, encode};
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{
+    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
+};
+use openraft::type_config::alias::{LogIdOf, SnapshotOf};
+use openraft::{EmptyNode, EntryPayload, RaftNetworkFactory, RaftNetworkV2};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::state_machine::{SnapshotData, snapshot_of};
+use super::{Group, Node, Types, Vote};
+use crate::server::Server;
+use crate::store::{RegionStore, Staged};
+use crate::transfer::Transfer;
+
+/// A peer that answers pings may still have a stuck disk.
+const CALL_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Serialize, Deserialize)]
+pub struct Envelope {
+    pub region: RegionId,
+    pub to: ReplicaId,
+    pub message: Message,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Message {
+    Raft(RaftMessage),
+    Transfer(Transfer),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RaftMessage(Kind);
+
+#[derive(Serialize, Deserialize)]
+enum Kind {
+    Append(AppendEntriesRequest<Types>),
+    PreVote(VoteRequest<Types>),
+    Vote(VoteRequest<Types>),
+    TakeOver(TransferLeaderRequest<Types>),
+}
+
+/// An `AppendError`, which openraft does not serialise.
+#[derive(Serialize, Deserialize)]
+enum Rejection {
+    Conflict(LogIdOf<Types>),
+    HigherVote(Vote),
+}
+
+impl From<AppendError<Types>> for Rejection {
+    fn from(error: AppendError<Types>) -> Self {
+        match error {
+            AppendError::Conflict { log_id, .. } => Self::Conflict(log_id),
+            AppendError::HigherVote(vote) => Self::HigherVote(vote),
+        }
+    }
+}
+
+impl From<Rejection> for AppendError<Types> {
+    fn from(rejection: Rejection) -> Self {
+        match rejection {
+            Rejection::Conflict(log_id) => Self::Conflict { log_id, hint: None },
+            Rejection::HigherVote(vote) => Self::HigherVote(vote),
+        }
+    }
+}
+
+/// The authority that a snapshot is sent under, and the receiver's answer to it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct LeaderVote(Vote);
+
+impl RaftMessage {
+    pub fn carries_data(&self) -> bool {
+        let Kind::Append(append) = &self.0 else { return false };
+        let mut payloads = append.entries.iter().map(|entry| &entry.payload);
+        payloads
+            .any(|payload| matches!(payload, EntryPayload::Normal(command) if command.is_data()))
+    }
+}
+
+impl Envelope {
+    pub async fn send<T: DeserializeOwned>(self, server: &Server) -> Result<T, Fault> {
+        let request = Request::Replication(encode(&self).into());
+        match server.peers.call(self.to.server, request).await? {
+            Response::Replication(reply) => decode(&reply).map_err(|_| Fault::unexpected_reply()),
+            _ => Err(Fault::unexpected_reply()),
+        }
+    }
+}
+
+impl Group {
+    /// Returns the encoded reply.
+    pub async fn receive(&self, message: RaftMessage) -> Result<Vec<u8>, Fault> {
+        let raft = &self.raft;
+        let reply = match message.0 {
+            Kind::Append(append) => {
+                let reply = raft.append_entries(append).await.ok();
+                reply.map(|reply| encode(&reply.map_err(Rejection::from)))
+            }
+            Kind::PreVote(ask) => match self.vote_to_keep(ask.vote.leader_id.node_id).await {
+                Some(vote) => Some(encode(&VoteResponse::<Types>::new(vote, None, false))),
+                None => raft.pre_vote(ask).await.map(|reply| encode(&reply)).ok(),
+            },
+            Kind::Vote(ask) => raft.vote(ask).await.map(|reply| encode(&reply)).ok(),
+            Kind::TakeOver(ask) => raft.handle_transfer_leader(ask).await.map(|r| encode(&r)).ok(),
+        };
+        reply.ok_or_else(super::group::stopped)
+    }
+
+    pub async fn receive_snapshot(
+        &self,
+        vote: LeaderVote,
+        staged: Staged,
+    ) -> Result<LeaderVote, Fault> {
+        let progress = staged.meta().progress.clone();
+        let snapshot = snapshot_of(&progress, SnapshotData::Incoming(staged.into()));
+        let reply = self.raft.install_full_snapshot(vote.0, snapshot).await;
+        reply.map(|reply| LeaderVote(reply.vote)).map_err(|_| super::group::stopped())
+    }
+}
+
+#[derive(Clone)]
+pub struct Network {
+    pub server: Weak<Server>,
+    pub store: Arc<RegionStore>,
+    pub region: RegionId,
+    pub to: ReplicaId,
+}
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Self;
+
+    async fn new_client(&mut self, target: Node, _: &EmptyNode) -> Self {
+        Self { to: target.0, ..self.clone() }
+    }
+}
+
+impl Network {
+    async fn send<T: DeserializeOwned>(&self, message: Message) -> Result<T, Fault> {
+        let server = self.server.upgrade().ok_or_else(super::group::stopped)?;
+        let sent = Envelope { region: self.region, to: self.to, message }.send(&server);
+        let late = |_| Err(Fault::NoAnswer("a replica did not answer in time".into()));
+        tokio::time::timeout(CALL_TIMEOUT, sent).await.unwrap_or_else(late)
+    }
+
+    async fn call<T: DeserializeOwned>(&self, kind: Kind) -> Result<T, Fault> {
+        self.send(Message::Raft(RaftMessage(kind))).await
+    }
+
+    /// A split's child is missing for a moment where the parent lags. Then the parent's range is
+    /// in the way, and the server wants no snapshot.
+    async fn offer_snapshot(&self) -> Result<(), Fault> {
+        let region: Region = self.store.state.read().meta.region.clone();
+        let absorbed = self.store.state.read().meta.absorbed.clone();
+        self.send(Message::Transfer(Transfer::Offer { region, absorbed })).await
+    }
+}
+
+fn unreachable(fault: Fault) -> RPCError<Types> {
+    Unreachable::new(&fault).into()
+}
+
+impl RaftNetworkV2<Types> for Network {
+    type SnapshotData = SnapshotData;
+
+    async fn append_entries(
+        &mut self,
+        append: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        let previous = append.prev_log_id;
+        match (self.call::<Result<_, Rejection>>(Kind::Append(append)).await, previous) {
+            // Conflicts walk openraft back to the purged entries, and so to a snapshot.
+            (Err(Fault::StaleRoute), Some(log_id)) => {
+                self.offer_snapshot().await.map_err(unreachable)?;
+                Ok(Err(AppendError::Conflict { log_id, hint: None }))
+            }
+            (reply, _) => Ok(reply.map_err(unreachable)?.map_err(AppendError::from)),
+        }
+    }
+
+    async fn pre_vote(
+        &mut self,
+        ask: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.call(Kind::PreVote(ask)).await.map_err(unreachable)
+    }
+
+    async fn vote(
+        &mut self,
+        ask: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.call(Kind::Vote(ask)).await.map_err(unreachable)
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        ask: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+        self.call(Kind::TakeOver(ask)).await.map_err(unreachable)
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: Vote,
+        snapshot: SnapshotOf<Types, SnapshotData>,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let (Some(server), SnapshotData::Outgoing(view)) =
+            (self.server.upgrade(), snapshot.snapshot)
+        else {
+            return Err(Unreachable::new(&super::group::stopped()).into());
+        };
+        tokio::select! {
+            closed = cancel => Err(closed.into()),
+            sent = server.send_snapshot(self.to, LeaderVote(vote), *view) => match sent {
+                Ok(LeaderVote(vote)) => Ok(SnapshotResponse::new(vote)),
+                Err(fault) => Err(Unreachable::new(&fault).into()),
+            },
+        }
+    }
+}

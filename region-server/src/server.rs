@@ -1,0 +1,261 @@
+//! Opens a server's storage, answers its requests, and shuts it down.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use authbase_model::Table;
+use authbase_rpc::{
+    Fault, Peers, Region, RegionCall, RegionId, Request, Response, Role, ServerReport, decode,
+};
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use crate::Failure;
+use crate::failure::{Alarm, blocking};
+use crate::health::Health;
+use crate::raft::{Envelope, Log, Message};
+use crate::replica::Replica;
+use crate::store::{Engine, RegionStore, Staged};
+use crate::transfer::Arrival;
+
+const DEPARTURES_MAX: usize = 4;
+const BULK_READS_MAX: usize = 8;
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Settings {
+    /// Gets the folders `log`, `rows` and `arrivals`.
+    pub folder: PathBuf,
+    /// Without this, missing storage is damage.
+    pub create: bool,
+    pub cache_bytes: usize,
+    /// Writes are refused while the disk has less free.
+    pub reserve_bytes: u64,
+}
+
+pub struct RegionServer {
+    server: Arc<Server>,
+    upkeep: Mutex<JoinSet<()>>,
+}
+
+pub struct Server {
+    pub peers: Arc<Peers>,
+    pub log: Arc<Log>,
+    pub engine: Arc<Engine>,
+    pub health: Arc<Health>,
+    pub alarm: Alarm,
+    pub replicas: ArcSwap<BTreeMap<RegionId, Arc<Replica>>>,
+    /// Held to change which replica has which range.
+    pub shape: tokio::sync::Mutex<()>,
+    pub master_epoch: tokio::sync::Mutex<u64>,
+    pub arrivals: Mutex<HashMap<RegionId, Arrival>>,
+    pub arrivals_folder: PathBuf,
+    pub departures: Semaphore,
+    pub bulk_reads: Arc<Semaphore>,
+}
+
+impl RegionServer {
+    pub async fn open(settings: Settings, peers: Arc<Peers>) -> Result<Self, Failure> {
+        let server = Server::open(settings, peers).await?;
+        let mut upkeep = JoinSet::new();
+        upkeep.spawn(server.clone().tend_groups());
+        upkeep.spawn(server.clone().keep_checkpointing());
+        upkeep.spawn(server.clone().keep_thawing());
+        upkeep.spawn(server.clone().keep_expiring());
+        Ok(Self { server, upkeep: Mutex::new(upkeep) })
+    }
+
+    /// Makes a cluster's first region, unless this server has ever had it.
+    pub async fn found(&self, region: Region, table: Table) -> Result<(), Fault> {
+        self.server.create(region, table).await
+    }
+
+    /// Waits until storage fails. The process must then stop.
+    pub async fn failure(&self) -> Failure {
+        self.server.alarm.raised().await
+    }
+
+    pub async fn call_region(&self, region: RegionId, call: RegionCall) -> Result<Response, Fault> {
+        self.server.serve(&*self.server.replica(region)?, call).await
+    }
+
+    pub async fn call(&self, request: Request) -> Result<Response, Fault> {
+        let server = &self.server;
+        match request {
+            Request::Region(region, call) => self.call_region(region, call).await,
+            Request::Relay(leader, region, call) => {
+                server.peers.call(leader, Request::Region(region, call)).await
+            }
+            Request::Routes(table) => {
+                let replicas = server.replicas.load();
+                let routes = replicas.values().map(|replica| replica.route());
+                Ok(Response::Routes(routes.filter(|route| route.region.table == table).collect()))
+            }
+            Request::Follow { table, kind, positions } => {
+                Ok(Response::Feeds(server.feeds(table, kind, &positions)))
+            }
+            Request::Replication(bytes) => {
+                let envelope =
+                    decode(&bytes).map_err(|error| Fault::Rejected(error.to_string()))?;
+                Ok(Response::Replication(server.receive(envelope).await?.into()))
+            }
+            Request::Report { epoch } => {
+                server.heed(epoch).await?;
+                let replicas =
+                    server.replicas.load().values().map(|replica| replica.report()).collect();
+                let problem = server.health.problem().map(|problem| problem.to_string());
+                Ok(Response::Report(ServerReport {
+                    replicas,
+                    problem,
+                    receiving: !server.arrivals.lock().is_empty(),
+                }))
+            }
+            Request::Order { epoch, region, order } => {
+                server.heed(epoch).await?;
+                // A task of its own, so that a master that stops waiting cannot cut it short.
+                let obeyed = tokio::spawn(server.clone().obey(region, *order)).await;
+                obeyed.map_err(|error| Fault::NoAnswer(error.to_string()))?.map(Response::Ordered)
+            }
+            Request::Admin(..) => Err(Fault::NotMaster),
+        }
+    }
+
+    /// Stops leading wherever another server can, and goes on following.
+    pub async fn hand_over(&self) {
+        let server = &self.server;
+        server.health.leave();
+        let deadline = Instant::now() + HANDOVER_PATIENCE;
+        let is_pending = |replica: &Arc<Replica>| {
+            let leads = replica.group.leader().is_none_or(|leader| leader == replica.id);
+            let others = replica.route().region.voters.into_iter().filter(|&id| id != replica.id);
+            leads && others.into_iter().any(|id| server.peers.is_fit(id.server))
+        };
+        while server.replicas.load().values().any(is_pending) && Instant::now() < deadline {
+            sleep(Duration::from_millis(5)).await;
+        }
+        if server.peers.answering(Role::RegionServer).len() > 1 {
+            // Time for calls under way to be told of the new leaders.
+            sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    /// Leaves the next start little of the log to replay.
+    pub async fn close(&self) -> Result<(), Failure> {
+        let mut upkeep = std::mem::take(&mut *self.upkeep.lock());
+        upkeep.shutdown().await;
+        let server = &self.server;
+        let _shape = server.shape.lock().await;
+        let replicas = server.replicas.load_full();
+        join_all(replicas.values().map(|replica| replica.stop())).await;
+        let flushed =
+            if server.health.has_spare_room() { server.checkpoint().await } else { Ok(()) };
+        for replica in server.replicas.swap(Arc::default()).values() {
+            replica.store.retire();
+        }
+        flushed
+    }
+}
+
+impl Server {
+    async fn open(settings: Settings, peers: Arc<Peers>) -> Result<Arc<Self>, Failure> {
+        let Settings { folder, create, cache_bytes, reserve_bytes } = settings;
+        let alarm = Alarm::default();
+        let arrivals_folder = folder.join("arrivals");
+        let (root, arrivals, for_log) = (folder.clone(), arrivals_folder.clone(), alarm.clone());
+        let (log, engine) = blocking(move || {
+            let log = Log::open(&root.join("log"), create, for_log)?;
+            let engine = Engine::open(&root.join("rows"), create, cache_bytes)?;
+            Staged::recover(&arrivals, &engine)?;
+            Ok((log, Arc::new(engine)))
+        })
+        .await?;
+        let server = Arc::new(Self {
+            peers,
+            master_epoch: log.master_epoch()?.into(),
+            log,
+            engine,
+            health: Arc::new(Health::new(folder, reserve_bytes)),
+            alarm,
+            replicas: ArcSwap::default(),
+            shape: tokio::sync::Mutex::default(),
+            arrivals: Mutex::default(),
+            arrivals_folder,
+            departures: Semaphore::new(DEPARTURES_MAX),
+            bulk_reads: Arc::new(Semaphore::new(BULK_READS_MAX)),
+        });
+        server.recover().await?;
+        Ok(server)
+    }
+
+    /// Finishes what a crash cut short, and starts every replica.
+    async fn recover(self: &Arc<Self>) -> Result<(), Failure> {
+        let mut metas = Vec::new();
+        for meta in self.engine.metas()? {
+            match self.log.tombstone(meta.region.id)? {
+                Some(buried) if meta.replica.number <= buried => self.engine.erase([&meta])?,
+                _ => metas.push(meta),
+            }
+        }
+        for region in self.log.regions()? {
+            if metas.iter().any(|meta| meta.absorbed.contains(&region)) {
+                if metas.iter().all(|meta| meta.region.id != region) {
+                    self.log.bury(region, u64::MAX).await?;
+                }
+            } else if metas.iter().all(|meta| meta.region.id != region) {
+                return Err(Failure::Damaged(format!("region {region} has a log but no rows")));
+            }
+        }
+        for meta in metas {
+            self.enlist(Replica::open(self, RegionStore::open(self.engine.clone(), meta)?).await?);
+        }
+        // Only now, since replaying a merge needs its source to be here.
+        for replica in self.replicas.load_full().values() {
+            replica.start(self, false).await;
+        }
+        Ok(())
+    }
+
+    pub fn replica(&self, region: RegionId) -> Result<Arc<Replica>, Fault> {
+        self.replicas.load().get(&region).cloned().ok_or(Fault::StaleRoute)
+    }
+
+    pub fn enlist(&self, replica: Arc<Replica>) {
+        self.replicas.rcu(|replicas| {
+            let mut replicas = BTreeMap::clone(replicas);
+            replicas.insert(replica.region, replica.clone());
+            replicas
+        });
+    }
+
+    pub fn delist(&self, region: RegionId) {
+        self.replicas.rcu(|replicas| {
+            let mut replicas = BTreeMap::clone(replicas);
+            replicas.remove(&region);
+            replicas
+        });
+    }
+
+    async fn receive(self: &Arc<Self>, envelope: Envelope) -> Result<Vec<u8>, Fault> {
+        let Envelope { region, to, message } = envelope;
+        match message {
+            Message::Transfer(transfer) => {
+                Box::pin(self.receive_transfer(region, to, transfer)).await
+            }
+            Message::Raft(message) if message.carries_data() && !self.health.has_spare_room() => {
+                Err(Fault::NotNow("the disk is full".into()))
+            }
+            Message::Raft(message) => {
+                let replica = self.replica(region).ok().filter(|replica| replica.id == to);
+                replica.ok_or(Fault::StaleRoute)?.group.receive(message).await
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+pub mod tests;

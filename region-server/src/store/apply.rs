@@ -1,0 +1,154 @@
+//! Applies committed entries that stay within one region.
+//!
+//! Invariant: the result depends on the entry and the state alone. Otherwise replicas would differ.
+
+use authbase_model::{Outcome, Record, RecordKind, Row, ScannedRow, Stamp, Table, Write, evaluate};
+use authbase_rpc::{Fault, Freeze, Load, RegionId, RegionVersion, WriteResult};
+use bytes::Bytes;
+use tokio::time::Instant;
+
+use super::changes::RecordValue;
+use super::keys::Bucket;
+use super::recent::Recent;
+use super::{Engine, Size, State};
+use crate::Failure;
+use crate::command::{Applied, Tick};
+
+impl State {
+    pub fn apply_writes(
+        &mut self,
+        engine: &Engine,
+        tick: Tick,
+        writes: &[Write],
+    ) -> Result<Applied, Failure> {
+        // Not even the clock moves: every replica of a merge's source must hand over the same.
+        if let Err(fault) = self.meta.check_thawed() {
+            return Ok(Applied::Refused(fault));
+        }
+        self.meta.clock.advance(tick);
+        self.ticked_at = Instant::now();
+        self.expire();
+        let before = self.changes.bytes();
+        let mut results = Vec::with_capacity(writes.len());
+        for write in writes {
+            results.push(self.apply_write(engine, write)?);
+        }
+        engine.count_unspilled(self.changes.bytes() - before);
+        Ok(Applied::Written { results, last: self.meta.clock.last })
+    }
+
+    fn expire(&mut self) {
+        self.answers.expire(self.meta.clock.age);
+        let oldest_day = self.meta.clock.horizon.day().saturating_sub(self.meta.table.record_days);
+        while let Some(bucket) =
+            self.meta.buckets.first_entry().filter(|b| b.key().day < oldest_day)
+        {
+            let (bucket, _) = bucket.remove_entry();
+            self.changes.expire_records(self.meta.record_bounds(bucket));
+        }
+    }
+
+    fn apply_write(&mut self, engine: &Engine, write: &Write) -> Result<WriteResult, Failure> {
+        if !self.meta.region.range.contains(&write.key) {
+            return Ok(WriteResult::Moved);
+        }
+        if let Some(id) = write.request
+            && let Some(first) = self.answers.get(id)?
+        {
+            return Ok(WriteResult::Done(first));
+        }
+        let stored = self.row(engine, &write.key)?;
+        let moment = self.meta.clock.next_moment();
+        let effect = match evaluate(&write.mutation, &stored, &self.meta.table, moment) {
+            Ok(effect) => effect,
+            Err(refusal) => return Ok(WriteResult::Refused(refusal)),
+        };
+        let (stamp, cells) = (moment.now, effect.returned);
+        if let Some(row) = effect.row {
+            self.put_row(engine, write.key.clone(), &stored, row);
+        }
+        for record in effect.records {
+            let value = RecordValue { label: record.label, note: record.note, cells: &cells };
+            self.add_record(record.kind, &write.key, stamp, &value);
+            if record.kind.is_followed() {
+                let key = self.meta.table.row_key(&write.key);
+                let [label, note] = [record.label, record.note].map(Bytes::copy_from_slice);
+                self.recent
+                    .push(record.kind, Record { key, stamp, label, note, cells: cells.clone() });
+            }
+        }
+        let outcome = Outcome { case: effect.case, stamp, cells, replayed: false };
+        if let (Some(id), Some(_)) = (write.request, outcome.case) {
+            self.answers.insert(id, &outcome, self.meta.clock.age);
+        }
+        Ok(WriteResult::Done(outcome))
+    }
+
+    fn put_row(&mut self, engine: &Engine, stored_key: Bytes, old: &Row, new: Row) {
+        let size = |row: &Row| Size::of_row(stored_key.len(), row.as_bytes().len());
+        self.meta.size = self.meta.size.plus(size(&new)).minus(size(old));
+        // A row that did not exist is not cached, so an import does not flush the cache.
+        if old.is_empty() {
+            engine.uncache(self.cache_tag, &stored_key);
+        } else {
+            engine.cache(self.cache_tag, stored_key.clone(), new.clone());
+        }
+        self.changes.put_row(stored_key, new);
+    }
+
+    fn add_record(&mut self, kind: RecordKind, key: &[u8], stamp: Stamp, value: &RecordValue<'_>) {
+        let bucket = Bucket { day: stamp.day(), kind };
+        let bytes = self.changes.add_record((self.meta.table.id, bucket), key, stamp, value);
+        *self.meta.buckets.entry(bucket).or_default() += bytes as u64;
+    }
+
+    pub fn apply_load(&mut self, engine: &Engine, load: &Load) -> Result<Applied, Failure> {
+        let row_keys = load.rows.iter().map(|row| &row.key);
+        let keys = row_keys.chain(load.records.iter().map(|(_, record)| &record.key));
+        let keys: Vec<_> = keys.map(|key| self.meta.table.stored_key(key)).collect();
+        if self.meta.frozen.is_some()
+            || !keys.iter().all(|key| self.meta.region.range.contains(key))
+        {
+            return Ok(Applied::Refused(Fault::StaleRoute));
+        }
+        let before = self.changes.bytes();
+        let mut keys = keys.into_iter();
+        for (ScannedRow { row, .. }, key) in load.rows.iter().zip(&mut keys) {
+            let old = self.row(engine, &key)?;
+            let row = row.adopted_by(&self.meta.table);
+            self.put_row(engine, key, &old, row);
+        }
+        for ((kind, Record { stamp, label, note, cells, .. }), key) in load.records.iter().zip(keys)
+        {
+            self.add_record(*kind, &key, *stamp, &RecordValue { label, note, cells });
+            self.meta.clock.last = self.meta.clock.last.max(*stamp);
+        }
+        self.recent = Recent::starting_at(self.meta.clock.last);
+        engine.count_unspilled(self.changes.bytes() - before);
+        Ok(Applied::Done)
+    }
+
+    pub fn apply_schema(&mut self, table: &Table) -> Applied {
+        if table.version > self.meta.table.version {
+            self.meta.table = table.clone();
+        }
+        Applied::Done
+    }
+
+    /// Freezes, or with `None` thaws.
+    pub fn apply_freeze(&mut self, version: RegionVersion, freeze: Option<Freeze>) -> Applied {
+        if self.meta.region.version != version || self.meta.frozen.is_some() == freeze.is_some() {
+            return Applied::Refused(Fault::StaleRoute);
+        }
+        self.meta.frozen = freeze;
+        self.settling = true;
+        self.meta.region.version.range += 1;
+        Applied::Done
+    }
+
+    /// Raising the version makes any `Absorb` still on its way fail.
+    pub fn apply_abort_merge(&mut self, source: RegionId) -> Applied {
+        self.meta.region.version.range += 1;
+        Applied::Absorbed(self.meta.absorbed.contains(&source))
+    }
+}

@@ -1,0 +1,126 @@
+//! A region's changes since its last spill.
+
+use std::collections::HashMap;
+
+use authbase_model::{Record, Row, Stamp, Table, TableId};
+use authbase_rpc::{decode, encode_into};
+use bytes::Bytes;
+use rocksdb::WriteBatch;
+use serde::Serialize;
+
+use super::engine::{Engine, Part};
+use super::keys::{self, Bounds, Bucket};
+use crate::Failure;
+
+/// What an entry costs in memory beyond its key and value.
+const ENTRY_BYTES: usize = 64;
+
+#[derive(Default)]
+pub struct Changes {
+    /// By stored key. An empty row was deleted.
+    rows: HashMap<Bytes, Row, foldhash::fast::RandomState>,
+    /// Keys and values, end to end.
+    records: Vec<u8>,
+    /// Where each record's key starts, and where its key and value end.
+    record_spans: Vec<[usize; 3]>,
+    expired_records: Vec<Bounds>,
+    bytes: usize,
+}
+
+/// A side record's stored value.
+#[derive(Serialize)]
+pub struct RecordValue<'a> {
+    #[serde(serialize_with = "authbase_model::as_bytes")]
+    pub label: &'a [u8],
+    #[serde(serialize_with = "authbase_model::as_bytes")]
+    pub note: &'a [u8],
+    pub cells: &'a Row,
+}
+
+pub fn decode_record(table: &Table, key: &[u8], value: &[u8]) -> Result<Record, Failure> {
+    let (label, note, cells) = decode(value)?;
+    let position = keys::record_position(key);
+    Ok(Record {
+        key: table.row_key(&position.stored_key),
+        stamp: position.stamp,
+        label,
+        note,
+        cells,
+    })
+}
+
+impl Changes {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn row(&self, stored_key: &[u8]) -> Option<&Row> {
+        self.rows.get(stored_key)
+    }
+
+    pub fn put_row(&mut self, stored_key: Bytes, row: Row) {
+        let (key_bytes, row_bytes) = (stored_key.len() + ENTRY_BYTES, row.as_bytes().len());
+        self.bytes += match self.rows.insert(stored_key, row) {
+            Some(old) => row_bytes.saturating_sub(old.as_bytes().len()),
+            None => key_bytes + row_bytes,
+        };
+    }
+
+    /// Returns the bytes that the record takes.
+    pub fn add_record(
+        &mut self,
+        (table, bucket): (TableId, Bucket),
+        stored_key: &[u8],
+        stamp: Stamp,
+        value: &RecordValue<'_>,
+    ) -> usize {
+        let start = self.records.len();
+        keys::push_record(&mut self.records, table, bucket, stored_key, stamp);
+        let key_end = self.records.len();
+        encode_into(value, &mut self.records);
+        self.record_spans.push([start, key_end, self.records.len()]);
+        self.bytes += self.records.len() - start + ENTRY_BYTES;
+        self.records.len() - start
+    }
+
+    pub fn expire_records(&mut self, bounds: Bounds) {
+        self.expired_records.push(bounds);
+    }
+
+    /// In order of key, which is what makes RocksDB's inserts cheap.
+    pub fn write_to(&self, batch: &mut WriteBatch, engine: &Engine, table: TableId) {
+        let mut rows: Vec<_> = self.rows.iter().map(|(key, row)| (head(key), key, row)).collect();
+        rows.sort_unstable_by(|a, b| (a.0, a.1).cmp(&(b.0, b.1)));
+        let (family, mut key) = (engine.family(Part::Rows), keys::row(table, &[]));
+        for (_, stored_key, row) in rows {
+            key.truncate(keys::TABLE_BYTES);
+            key.extend_from_slice(stored_key);
+            if row.is_empty() {
+                batch.delete_cf(family, &key);
+            } else {
+                batch.put_cf(family, &key, row.as_bytes());
+            }
+        }
+
+        let spans = self.record_spans.iter();
+        let mut records: Vec<_> = spans
+            .map(|&[start, key_end, end]| {
+                (&self.records[start..key_end], &self.records[key_end..end])
+            })
+            .collect();
+        records.sort_unstable_by_key(|&(key, _)| key);
+        let family = engine.family(Part::Records);
+        records.into_iter().for_each(|(key, value)| batch.put_cf(family, key, value));
+        self.expired_records
+            .iter()
+            .for_each(|(start, end)| batch.delete_range_cf(family, start, end));
+    }
+}
+
+/// A key's first bytes as a number, so that most comparisons need not follow a pointer.
+fn head(key: &[u8]) -> u128 {
+    let mut head = [0; 16];
+    let length = key.len().min(16);
+    head[..length].copy_from_slice(&key[..length]);
+    u128::from_be_bytes(head)
+}

@@ -1,0 +1,233 @@
+//! The data RocksDB and the row cache, shared by a server's regions.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use authbase_model::Row;
+use authbase_rpc::{decode, encode};
+use bytes::Bytes;
+use quick_cache::sync::{Cache, DefaultLifecycle};
+use rocksdb::{
+    BlockBasedIndexType, BlockBasedOptions, ColumnFamily, ColumnFamilyDescriptor, DB,
+    DBCompressionType, FlushOptions, IteratorMode, Options, WriteBatch, WriteOptions,
+};
+use tokio::sync::Notify;
+
+use super::{Meta, keys};
+use crate::Failure;
+
+/// Changes held in memory before a checkpoint is due.
+const UNSPILLED_BYTES_DUE: usize = 40 << 20;
+const UNSPILLED_BYTES_MAX: usize = 3 * UNSPILLED_BYTES_DUE;
+/// What a cached row costs beyond its key and value.
+const CACHE_ENTRY_BYTES: usize = 160;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Part {
+    Regions,
+    Rows,
+    Records,
+    Answers,
+}
+
+impl Part {
+    const ALL: [Self; 4] = [Self::Regions, Self::Rows, Self::Records, Self::Answers];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Regions => "default",
+            Self::Rows => "rows",
+            Self::Records => "records",
+            Self::Answers => "answers",
+        }
+    }
+}
+
+/// A stored key under its replica's cache tag. A replica forgets its rows by taking a new tag.
+type CacheKey = (u64, Bytes);
+type RowCache = Cache<CacheKey, Row, RowWeight, foldhash::fast::RandomState>;
+
+#[derive(Clone)]
+struct RowWeight;
+
+impl quick_cache::Weighter<CacheKey, Row> for RowWeight {
+    fn weight(&self, (_, key): &CacheKey, row: &Row) -> u64 {
+        (key.len() + row.as_bytes().len() + CACHE_ENTRY_BYTES) as u64
+    }
+}
+
+#[derive(Hash)]
+struct CacheProbe<'a>(u64, &'a [u8]);
+
+impl quick_cache::Equivalent<CacheKey> for CacheProbe<'_> {
+    fn equivalent(&self, (tag, key): &CacheKey) -> bool {
+        self.0 == *tag && self.1 == key
+    }
+}
+
+pub struct Engine {
+    pub(super) db: DB,
+    cache: RowCache,
+    next_cache_tag: AtomicU64,
+    unspilled_bytes: AtomicUsize,
+    pub checkpoint_due: Notify,
+}
+
+/// What the log's RocksDB shares with this one.
+pub fn common_options(create: bool) -> Options {
+    let mut options = Options::default();
+    options.create_if_missing(create);
+    options.create_missing_column_families(create);
+    options.set_compression_type(DBCompressionType::None);
+    options.set_log_level(rocksdb::LogLevel::Warn);
+    options.set_keep_log_file_num(2);
+    options.set_max_log_file_size(4 << 20);
+    options.set_stats_dump_period_sec(0);
+    options.set_allow_concurrent_memtable_write(false);
+    // Writes files out gradually, so that the log's syncs do not queue behind them.
+    options.set_bytes_per_sync(1 << 20);
+    options
+}
+
+pub(super) fn family_options(part: Part, blocks: Option<&rocksdb::Cache>) -> Options {
+    let mut table = BlockBasedOptions::default();
+    if let Some(blocks) = blocks {
+        table.set_block_cache(blocks);
+    }
+    table.set_cache_index_and_filter_blocks(true);
+    table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+    table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+    if part == Part::Rows {
+        table.set_bloom_filter(10.0, false);
+        table.set_partition_filters(true);
+    } else {
+        table.set_block_size(16 << 10);
+    }
+    let mut options = common_options(false);
+    options.set_block_based_table_factory(&table);
+    options.set_level_zero_file_num_compaction_trigger(8);
+    options.set_level_zero_slowdown_writes_trigger(32);
+    options.set_level_zero_stop_writes_trigger(48);
+    if part != Part::Answers {
+        options.set_bottommost_compression_type(DBCompressionType::Lz4);
+    }
+    options
+}
+
+impl Engine {
+    pub fn open(path: &Path, create: bool, cache_bytes: usize) -> Result<Self, Failure> {
+        let block_bytes = cache_bytes / 3;
+        let row_bytes = cache_bytes - block_bytes;
+        let blocks = rocksdb::Cache::new_lru_cache(block_bytes);
+        let families = Part::ALL.map(|part| {
+            ColumnFamilyDescriptor::new(part.name(), family_options(part, Some(&blocks)))
+        });
+        let mut options = common_options(create);
+        options.set_atomic_flush(true);
+        options.set_max_background_jobs(4);
+        Ok(Self {
+            db: DB::open_cf_descriptors(&options, path, families)?,
+            cache: RowCache::with(
+                row_bytes / 1024,
+                row_bytes as u64,
+                RowWeight,
+                foldhash::fast::RandomState::default(),
+                DefaultLifecycle::default(),
+            ),
+            next_cache_tag: AtomicU64::new(0),
+            unspilled_bytes: AtomicUsize::new(0),
+            checkpoint_due: Notify::new(),
+        })
+    }
+
+    pub(super) fn family(&self, part: Part) -> &ColumnFamily {
+        self.db.cf_handle(part.name()).expect("opened with every family")
+    }
+
+    pub fn metas(&self) -> Result<Vec<Meta>, Failure> {
+        let stored = self.db.iterator_cf(self.family(Part::Regions), IteratorMode::Start);
+        stored.map(|entry| Ok(decode(&entry?.1)?)).collect()
+    }
+
+    pub(super) fn put_meta(&self, batch: &mut WriteBatch, meta: &Meta) {
+        batch.put_cf(self.family(Part::Regions), keys::region(meta.region.id), encode(meta));
+    }
+
+    /// Deletes a region, but leaves its rows and records to whichever has its range next.
+    pub(super) fn forget(&self, batch: &mut WriteBatch, meta: &Meta) {
+        batch.delete_cf(self.family(Part::Regions), keys::region(meta.region.id));
+        let (start, end) = keys::answers(meta.region.id);
+        batch.delete_range_cf(self.family(Part::Answers), start, end);
+    }
+
+    /// Deletes regions with all their data, durably.
+    pub fn erase<'a>(&self, metas: impl IntoIterator<Item = &'a Meta>) -> Result<(), Failure> {
+        let mut batch = WriteBatch::default();
+        for meta in metas {
+            self.forget(&mut batch, meta);
+            let (start, end) = meta.row_bounds();
+            batch.delete_range_cf(self.family(Part::Rows), start, end);
+            for (start, end) in meta.buckets.keys().map(|&bucket| meta.record_bounds(bucket)) {
+                batch.delete_range_cf(self.family(Part::Records), start, end);
+            }
+        }
+        self.write(batch)?;
+        self.flush()
+    }
+
+    /// Stores a region whose data, if it has any, is in place. It is durable on return.
+    pub fn establish(&self, meta: &Meta) -> Result<(), Failure> {
+        let mut batch = WriteBatch::default();
+        self.put_meta(&mut batch, meta);
+        self.write(batch)?;
+        self.flush()
+    }
+
+    pub(super) fn write(&self, batch: WriteBatch) -> Result<(), Failure> {
+        let mut options = WriteOptions::default();
+        options.disable_wal(true);
+        Ok(self.db.write_opt(batch, &options)?)
+    }
+
+    /// Makes all that has been spilled durable.
+    pub fn flush(&self) -> Result<(), Failure> {
+        let families = Part::ALL.map(|part| self.family(part));
+        Ok(self.db.flush_cfs_opt(&families, &FlushOptions::default())?)
+    }
+
+    pub(super) fn new_cache_tag(&self) -> u64 {
+        self.next_cache_tag.fetch_add(1, Relaxed)
+    }
+
+    pub(super) fn cached(&self, tag: u64, stored_key: &[u8]) -> Option<Row> {
+        self.cache.get(&CacheProbe(tag, stored_key))
+    }
+
+    pub(super) fn cache(&self, tag: u64, stored_key: Bytes, row: Row) {
+        self.cache.insert((tag, stored_key), row);
+    }
+
+    pub(super) fn uncache(&self, tag: u64, stored_key: &[u8]) {
+        self.cache.remove(&CacheProbe(tag, stored_key));
+    }
+
+    pub(super) fn count_unspilled(&self, bytes: usize) {
+        let before = self.unspilled_bytes.fetch_add(bytes, Relaxed);
+        if before < UNSPILLED_BYTES_DUE && before + bytes >= UNSPILLED_BYTES_DUE {
+            self.checkpoint_due.notify_one();
+        }
+    }
+
+    pub(super) fn count_spilled(&self, bytes: usize) {
+        self.unspilled_bytes.fetch_sub(bytes, Relaxed);
+    }
+
+    pub fn is_checkpoint_due(&self) -> bool {
+        self.unspilled_bytes.load(Relaxed) >= UNSPILLED_BYTES_DUE
+    }
+
+    /// Checkpoints have fallen behind, so more changes must wait.
+    pub fn is_saturated(&self) -> bool {
+        self.unspilled_bytes.load(Relaxed) >= UNSPILLED_BYTES_MAX
+    }
+}

@@ -1,0 +1,28 @@
+//! Regions' rows, side records and remembered answers.
+//!
+//! The log makes a write durable, so this RocksDB has no WAL. Changes gather in memory, are
+//! *spilled* into RocksDB in sorted bulk, and reach its files at the next *flush*.
+//!
+//! Invariant: a region's changes and its applied index share one write batch, and all column
+//! families flush together. Otherwise a crash could skip a password change, or count one failed
+//! login twice.
+
+mod answers;
+mod apply;
+mod changes;
+mod engine;
+mod keys;
+mod meta;
+mod recent;
+mod region;
+mod reshape;
+mod scan;
+mod staging;
+mod view;
+
+pub use engine::{Engine, common_options};
+pub use meta::{Meta, Size};
+pub use region::RegionStore;
+use region::State;
+pub use staging::{Chunk, Staged, Staging};
+pub use view::{Export, View};

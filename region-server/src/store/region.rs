@@ -1,0 +1,170 @@
+//! One replica's data: what is in memory, in front of what is in RocksDB.
+
+use std::sync::Arc;
+
+use authbase_model::Row;
+use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard, RwLock};
+use rocksdb::{IteratorMode, ReadOptions, WriteBatch};
+use tokio::time::Instant;
+
+use super::answers::Answers;
+use super::changes::Changes;
+use super::engine::{Engine, Part};
+use super::recent::Recent;
+use super::{Meta, View, keys};
+use crate::Failure;
+
+pub struct RegionStore {
+    pub engine: Arc<Engine>,
+    pub state: RwLock<State>,
+    /// Held, before `state`, by whoever writes this region to RocksDB or needs it to stand still
+    /// there.
+    spill_turn: Mutex<()>,
+}
+
+pub struct State {
+    pub meta: Meta,
+    pub answers: Answers,
+    pub recent: Recent,
+    /// The replica was destroyed or absorbed. Its range may be another's by now.
+    pub retired: bool,
+    /// `meta.frozen` has changed, and a crash could still undo that.
+    pub settling: bool,
+    /// When the region's clock last moved, or else when the replica started.
+    pub ticked_at: Instant,
+    pub(super) changes: Changes,
+    /// On their way into RocksDB.
+    spilling: Option<Arc<Changes>>,
+    /// The applied index that RocksDB has.
+    spilled_index: Option<u64>,
+    pub(super) cache_tag: u64,
+}
+
+impl State {
+    pub(super) fn new(engine: &Engine, meta: Meta, answers: Answers) -> Self {
+        Self {
+            answers,
+            recent: Recent::starting_at(meta.clock.last),
+            retired: false,
+            ticked_at: Instant::now(),
+            settling: false,
+            changes: Changes::default(),
+            spilling: None,
+            spilled_index: meta.progress.index(),
+            cache_tag: engine.new_cache_tag(),
+            meta,
+        }
+    }
+
+    pub(super) fn load(engine: &Engine, meta: Meta) -> Result<Self, Failure> {
+        let mut answers = Answers::default();
+        let (start, end) = keys::answers(meta.region.id);
+        let mut options = ReadOptions::default();
+        options.set_iterate_range(start..end);
+        options.fill_cache(false);
+        let family = engine.family(Part::Answers);
+        for entry in engine.db.iterator_cf_opt(family, options, IteratorMode::Start) {
+            let (key, packed) = entry?;
+            answers.load(&key, &packed)?;
+        }
+        Ok(Self::new(engine, meta, answers))
+    }
+
+    /// The row as stored. The caller's lock keeps a write from slipping between a read of RocksDB
+    /// and the caching of its result.
+    pub fn row(&self, engine: &Engine, stored_key: &Bytes) -> Result<Row, Failure> {
+        if let Some(row) = engine.cached(self.cache_tag, stored_key) {
+            return Ok(row);
+        }
+        let row = self.uncached_row(engine, stored_key)?;
+        if !row.is_empty() {
+            engine.cache(self.cache_tag, stored_key.clone(), row.clone());
+        }
+        Ok(row)
+    }
+
+    fn uncached_row(&self, engine: &Engine, stored_key: &[u8]) -> Result<Row, Failure> {
+        let spilling = || self.spilling.as_ref()?.row(stored_key);
+        if let Some(row) = self.changes.row(stored_key).or_else(spilling) {
+            return Ok(row.clone());
+        }
+        let key = keys::row(self.meta.table.id, stored_key);
+        let stored = engine.db.get_pinned_cf(engine.family(Part::Rows), key)?;
+        Ok(Row::from_bytes(stored.map(|row| Bytes::copy_from_slice(&row)).unwrap_or_default())?)
+    }
+
+    /// Adds the region's metadata and answers to a batch.
+    pub(super) fn describe(&mut self, engine: &Engine, batch: &mut WriteBatch) {
+        engine.put_meta(batch, &self.meta);
+        self.answers.spill(self.meta.region.id, engine.family(Part::Answers), batch);
+        self.spilled_index = self.meta.progress.index();
+    }
+
+    /// Gives up the changes that are only in memory.
+    pub(super) fn take_changes(&mut self, engine: &Engine) -> Changes {
+        engine.count_spilled(self.changes.bytes());
+        std::mem::take(&mut self.changes)
+    }
+}
+
+impl RegionStore {
+    pub fn open(engine: Arc<Engine>, meta: Meta) -> Result<Arc<Self>, Failure> {
+        Ok(Self::with_state(State::load(&engine, meta)?, engine))
+    }
+
+    pub(super) fn with_state(state: State, engine: Arc<Engine>) -> Arc<Self> {
+        Arc::new(Self { engine, state: RwLock::new(state), spill_turn: Mutex::new(()) })
+    }
+
+    pub(super) fn turn(&self) -> MutexGuard<'_, ()> {
+        self.spill_turn.lock()
+    }
+
+    /// Moves the changes into RocksDB, and returns the applied index that it then has.
+    pub fn spill(&self) -> Result<Option<u64>, Failure> {
+        let _turn = self.turn();
+        self.spill_in_turn(|state| state.meta.progress.index().filter(|_| !state.retired))
+    }
+
+    /// Reads and writes go on meanwhile. `look` sees the state that is spilled.
+    fn spill_in_turn<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T, Failure> {
+        let mut state = self.state.write();
+        let seen = look(&state);
+        if state.retired || state.spilled_index == state.meta.progress.index() {
+            return Ok(seen);
+        }
+        let mut batch = WriteBatch::with_capacity_bytes(state.changes.bytes() + 1024);
+        state.describe(&self.engine, &mut batch);
+        let changes = Arc::new(state.take_changes(&self.engine));
+        state.spilling = Some(changes.clone());
+        let table = state.meta.table.id;
+        drop(state);
+
+        changes.write_to(&mut batch, &self.engine, table);
+        self.engine.write(batch)?;
+        self.state.write().spilling = None;
+        Ok(seen)
+    }
+
+    /// The region as it is now, for reads that take time. `None` once it is retired.
+    pub fn view(&self) -> Result<Option<View>, Failure> {
+        let _turn = self.turn();
+        let meta = self.spill_in_turn(|state| (!state.retired).then(|| state.meta.clone()))?;
+        Ok(meta.map(|meta| View::new(self.engine.clone(), meta)))
+    }
+
+    /// Stops all use of the data, and returns its last description unless that was done before.
+    pub fn retire(&self) -> Option<Meta> {
+        let _turn = self.turn();
+        let mut state = self.state.write();
+        state.take_changes(&self.engine);
+        (!std::mem::replace(&mut state.retired, true)).then(|| state.meta.clone())
+    }
+
+    /// Takes up a region that a snapshot has just put in RocksDB.
+    pub fn revive(&self, meta: Meta) -> Result<(), Failure> {
+        *self.state.write() = State::load(&self.engine, meta)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! A snapshot on its way in. It is gathered in files of its own, so that the replica keeps its
+//! old data, and its vote, until all of the new has arrived.
+//!
+//! Invariant: once the plan file exists, the installation finishes, if need be at the next start.
+//! Otherwise a crash could leave half a region.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use authbase_rpc::{decode, encode, random_bytes, write_private};
+use bytes::Bytes;
+use rocksdb::{Options, SstFileWriter};
+use serde::{Deserialize, Serialize};
+
+use super::engine::{Part, family_options};
+use super::{Engine, Meta};
+use crate::Failure;
+
+const PLAN_FILE: &str = "plan";
+const FILE_BYTES: u64 = 64 << 20;
+
+static OPTIONS: LazyLock<[Options; 2]> =
+    LazyLock::new(|| [Part::Rows, Part::Records].map(|part| family_options(part, None)));
+
+/// Keys and values in order.
+#[derive(Serialize, Deserialize)]
+pub struct Chunk {
+    pub(super) part: Part,
+    pub(super) entries: Vec<[Bytes; 2]>,
+}
+
+impl Chunk {
+    pub fn bytes(&self) -> usize {
+        self.entries.iter().flatten().map(Bytes::len).sum()
+    }
+}
+
+pub struct Staging {
+    staged: Staged,
+    writer: Option<(Part, SstFileWriter<'static>)>,
+}
+
+/// Its files go when it is dropped, unless its installation has begun.
+pub struct Staged {
+    folder: PathBuf,
+    plan: Plan,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Plan {
+    meta: Meta,
+    /// The part that each numbered file belongs to.
+    files: Vec<Part>,
+    replaces: Vec<Meta>,
+}
+
+impl Staging {
+    pub fn new(parent: &Path, meta: Meta) -> Result<Self, Failure> {
+        let folder =
+            parent.join(format!("{}-{:x}", meta.region.id, u64::from_le_bytes(random_bytes())));
+        fs::create_dir_all(&folder)?;
+        let plan = Plan { meta, files: Vec::new(), replaces: Vec::new() };
+        Ok(Self { staged: Staged { folder, plan }, writer: None })
+    }
+
+    pub fn add(&mut self, chunk: &Chunk) -> Result<(), Failure> {
+        let fits = |(part, writer): &(Part, SstFileWriter)| {
+            *part == chunk.part && writer.file_size() < FILE_BYTES
+        };
+        if !self.writer.as_ref().is_some_and(fits) {
+            self.close_file()?;
+            let writer = SstFileWriter::create(&OPTIONS[usize::from(chunk.part != Part::Rows)]);
+            writer.open(self.staged.file(self.staged.plan.files.len()))?;
+            self.staged.plan.files.push(chunk.part);
+            self.writer = Some((chunk.part, writer));
+        }
+        let (_, writer) = self.writer.as_mut().expect("just ensured");
+        Ok(chunk.entries.iter().try_for_each(|[key, value]| writer.put(key, value))?)
+    }
+
+    fn close_file(&mut self) -> Result<(), Failure> {
+        Ok(self.writer.take().map_or(Ok(()), |(_, mut writer)| writer.finish())?)
+    }
+
+    pub fn finish(mut self) -> Result<Staged, Failure> {
+        self.close_file()?;
+        Ok(self.staged)
+    }
+}
+
+impl Staged {
+    pub fn meta(&self) -> &Meta {
+        &self.plan.meta
+    }
+
+    fn file(&self, number: usize) -> PathBuf {
+        self.folder.join(format!("{number}.sst"))
+    }
+
+    /// Puts the snapshot in place of these retired replicas, durably.
+    pub fn install(mut self, engine: &Engine, replaces: Vec<Meta>) -> Result<(), Failure> {
+        self.plan.replaces = replaces;
+        self.folder.ancestors().take(3).try_for_each(|folder| File::open(folder)?.sync_all())?;
+        write_private(&self.folder.join(PLAN_FILE), &encode(&self.plan))?;
+        self.carry_out(engine)
+    }
+
+    fn carry_out(self, engine: &Engine) -> Result<(), Failure> {
+        engine.erase(self.plan.replaces.iter().chain([&self.plan.meta]))?;
+        for (number, part) in self.plan.files.iter().enumerate() {
+            engine.db.ingest_external_file_cf(engine.family(*part), vec![self.file(number)])?;
+        }
+        engine.establish(&self.plan.meta)?;
+        fs::remove_file(self.folder.join(PLAN_FILE))?;
+        Ok(File::open(&self.folder)?.sync_all()?)
+    }
+
+    /// Finishes an installation that a crash cut short, and discards other leftovers.
+    pub fn recover(parent: &Path, engine: &Engine) -> Result<(), Failure> {
+        fs::create_dir_all(parent)?;
+        for entry in fs::read_dir(parent)? {
+            let folder = entry?.path();
+            if folder.join(PLAN_FILE).try_exists()? {
+                let plan = decode(&fs::read(folder.join(PLAN_FILE))?)?;
+                Self { folder, plan }.carry_out(engine)?;
+            } else {
+                fs::remove_dir_all(folder)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        if matches!(self.folder.join(PLAN_FILE).try_exists(), Ok(false)) {
+            fs::remove_dir_all(&self.folder).ok();
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! A region as it was at one log position, for reads that walk all of it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use authbase_model::KeyRange;
+use authbase_rpc::{Digest, encode};
+use bytes::Bytes;
+use rocksdb::{DBRawIterator, ReadOptions, Snapshot};
+use sha2::{Digest as _, Sha256};
+
+use super::engine::Part;
+use super::keys::{self, Bounds};
+use super::{Chunk, Engine, Meta, Size};
+use crate::Failure;
+
+const CHUNK_BYTES: usize = 256 << 10;
+
+self_cell::self_cell!(
+    struct Pinned {
+        owner: Arc<Engine>,
+        #[covariant]
+        dependent: Snapshot,
+    }
+);
+
+pub struct View {
+    pinned: Pinned,
+    pub meta: Meta,
+}
+
+impl View {
+    pub(super) fn new(engine: Arc<Engine>, meta: Meta) -> Self {
+        Self { pinned: Pinned::new(engine, |engine| engine.db.snapshot()), meta }
+    }
+
+    /// Not yet positioned.
+    pub(super) fn cursor(
+        &self,
+        part: Part,
+        (start, end): Bounds,
+        cache: bool,
+    ) -> DBRawIterator<'_> {
+        let mut options = ReadOptions::default();
+        options.set_iterate_range(start..end);
+        options.fill_cache(cache);
+        let family = self.pinned.borrow_owner().family(part);
+        self.pinned.borrow_dependent().raw_iterator_cf_opt(family, options)
+    }
+
+    /// Visits keys and values in order while `visit` returns true. Returns whether it saw them all.
+    pub(super) fn walk(
+        &self,
+        part: Part,
+        bounds: Bounds,
+        mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool, Failure>,
+    ) -> Result<bool, Failure> {
+        let mut cursor = self.cursor(part, bounds, false);
+        cursor.seek_to_first();
+        while let Some((key, value)) = cursor.item() {
+            if !visit(key, value)? {
+                return Ok(false);
+            }
+            cursor.next();
+        }
+        cursor.status()?;
+        Ok(true)
+    }
+
+    fn data_bounds(&self) -> impl Iterator<Item = (Part, Bounds)> {
+        let records =
+            self.meta.buckets.keys().map(|&b| (Part::Records, self.meta.record_bounds(b)));
+        std::iter::once((Part::Rows, self.meta.row_bounds())).chain(records)
+    }
+
+    pub fn digest(&self) -> Result<Digest, Failure> {
+        let Meta { region, table, clock, .. } = &self.meta;
+        let mut hash = Sha256::new_with_prefix(encode(&(region, table, clock)));
+        for (part, bounds) in self.data_bounds() {
+            self.walk(part, bounds, |key, value| {
+                for bytes in [key, value] {
+                    hash.update((bytes.len() as u32).to_be_bytes());
+                    hash.update(bytes);
+                }
+                Ok(true)
+            })?;
+        }
+        Ok(Digest(hash.finalize().into()))
+    }
+
+    pub fn size_of(&self, range: &KeyRange) -> Result<Size, Failure> {
+        let mut size = Size::default();
+        self.walk(Part::Rows, keys::rows(self.meta.table.id, range), |key, row| {
+            size = size.plus(Size::of_row(key.len() - keys::TABLE_BYTES, row.len()));
+            Ok(true)
+        })?;
+        Ok(size)
+    }
+
+    /// The stored key of the row that starts the second half, if there are two rows.
+    pub fn middle(&self) -> Result<Option<Bytes>, Failure> {
+        let mut middle = Vec::new();
+        let mut passed = 0;
+        self.walk(Part::Rows, self.meta.row_bounds(), |key, row| {
+            if passed > 0 {
+                key[keys::TABLE_BYTES..].clone_into(&mut middle);
+            }
+            let goes_on = passed == 0 || passed < self.meta.size.bytes / 2;
+            passed += Size::of_row(key.len() - keys::TABLE_BYTES, row.len()).bytes;
+            Ok(goes_on)
+        })?;
+        Ok((!middle.is_empty()).then(|| middle.into()))
+    }
+}
+
+/// All of a view's stored keys and values, a chunk at a time.
+pub struct Export {
+    view: View,
+    remaining: VecDeque<(Part, Bounds)>,
+}
+
+impl Export {
+    pub fn new(view: View) -> Self {
+        let answers = (Part::Answers, keys::answers(view.meta.region.id));
+        Self { remaining: view.data_bounds().chain([answers]).collect(), view }
+    }
+
+    pub fn next_chunk(&mut self) -> Result<Option<Chunk>, Failure> {
+        while let Some((part, (start, end))) = self.remaining.pop_front() {
+            let mut chunk = Chunk { part, entries: Vec::new() };
+            let mut bytes = 0;
+            self.view.walk(part, (start, end.clone()), |key, value| {
+                if bytes >= CHUNK_BYTES {
+                    self.remaining.push_front((part, (key.into(), end.clone())));
+                    return Ok(false);
+                }
+                bytes += key.len() + value.len();
+                chunk.entries.push([key, value].map(Bytes::copy_from_slice));
+                Ok(true)
+            })?;
+            if !chunk.entries.is_empty() {
+                return Ok(Some(chunk));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,196 @@
+//! A server's background work: elections, checkpoints, stalled merges and expiry.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use authbase_model::{Mutation, Write};
+use authbase_rpc::{
+    Fault, Freeze, Order, Ordered, RegionId, RegionVersion, Request, Response, Role,
+};
+use bytes::Bytes;
+use rand::seq::IndexedRandom;
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
+
+use crate::Failure;
+use crate::failure::blocking;
+use crate::replica::Replica;
+use crate::server::Server;
+
+const TEND_INTERVAL: Duration = Duration::from_millis(20);
+/// Bounds the log that a restart replays.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(5);
+/// A region frozen for twice this long is thawed.
+const FREEZE_PATIENCE: Duration = Duration::from_millis(750);
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(5);
+/// How often an idle region's clock is moved on, while it holds answers and otherwise.
+const ANSWERS_TICK: Duration = Duration::from_secs(75);
+const IDLE_TICK: Duration = Duration::from_secs(600);
+const TTL_SWEEP_INTERVAL: Duration = Duration::from_secs(600);
+
+impl Server {
+    /// Runs for as long as it is polled.
+    pub async fn tend_groups(self: Arc<Self>) {
+        let mut ticks = interval(TEND_INTERVAL);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut answering = Vec::new();
+        loop {
+            ticks.tick().await;
+            self.health.examine(&self.peers, &self.log);
+            let before =
+                std::mem::replace(&mut answering, self.peers.answering(Role::RegionServer));
+            let returned: Vec<_> =
+                answering.iter().filter(|server| !before.contains(server)).collect();
+            let now = Instant::now();
+            for replica in self.replicas.load_full().values() {
+                for &&server in &returned {
+                    replica.group.greet(server).await;
+                }
+                if replica.group.tend(now).await
+                    && let Some(&successor) = replica.group.successors().choose(&mut rand::rng())
+                {
+                    let replica = replica.clone();
+                    tokio::spawn(async move { replica.group.hand_over(successor).await });
+                }
+            }
+        }
+    }
+
+    /// Runs for as long as it is polled.
+    pub async fn keep_checkpointing(self: Arc<Self>) {
+        loop {
+            if !self.engine.is_checkpoint_due() {
+                timeout(CHECKPOINT_INTERVAL, self.engine.checkpoint_due.notified()).await.ok();
+            }
+            self.drop_idle_arrivals();
+            self.look_for_breakdowns().await;
+            if !self.health.has_spare_room() {
+                sleep(Duration::from_millis(100)).await;
+            } else if let Err(failure) = self.checkpoint().await {
+                self.alarm.raise(failure);
+                return;
+            }
+        }
+    }
+
+    /// Makes every region's changes durable in RocksDB, and then purges the log behind them.
+    pub async fn checkpoint(&self) -> Result<(), Failure> {
+        let replicas: Vec<_> = self.replicas.load().values().cloned().collect();
+        for replica in &replicas {
+            replica.group.note_position().await;
+        }
+        let engine = self.engine.clone();
+        let stores: Vec<_> = replicas.iter().map(|replica| replica.store.clone()).collect();
+        let flushed = blocking(move || {
+            let indexes: Result<Vec<_>, _> = stores.iter().map(|store| store.spill()).collect();
+            engine.flush().and(indexes)
+        });
+        for (replica, index) in replicas.iter().zip(flushed.await?) {
+            if let Some(index) = index {
+                replica.group.purge(index).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// A group that has stopped by itself would otherwise leave its region a replica short, unseen.
+    async fn look_for_breakdowns(&self) {
+        let _shape = self.shape.lock().await;
+        for replica in self.replicas.load().values() {
+            if let Some(reason) = replica.group.breakdown() {
+                self.alarm.raise(Failure::Storage(format!("region {}: {reason}", replica.region)));
+            }
+        }
+    }
+
+    /// Undoes a merge that has stalled. A frozen region serves no logins, so this cannot wait for
+    /// a master. Runs for as long as it is polled.
+    pub async fn keep_thawing(self: Arc<Self>) {
+        let mut frozen_before = Vec::new();
+        loop {
+            sleep(FREEZE_PATIENCE).await;
+            let mut frozen_now = Vec::new();
+            for replica in self.replicas.load_full().values() {
+                let (frozen, version) = {
+                    let meta = &replica.store.state.read().meta;
+                    (meta.frozen, meta.region.version)
+                };
+                let Some(freeze) = frozen else { continue };
+                frozen_now.push((replica.region, version));
+                if frozen_before.contains(&(replica.region, version))
+                    && replica.group.leadership().is_some()
+                {
+                    let thawed = self.clone().thaw(replica.region, version, freeze);
+                    timeout(EXPIRY_INTERVAL, thawed).await.ok();
+                }
+            }
+            frozen_before = frozen_now;
+        }
+    }
+
+    /// The target decides: only once it can no longer absorb the source may the source serve.
+    async fn thaw(self: Arc<Self>, source: RegionId, version: RegionVersion, freeze: Freeze) {
+        let epoch = *self.master_epoch.lock().await;
+        for server in self.peers.answering(Role::RegionServer) {
+            let order = Box::new(Order::AbortMerge { source });
+            let abort = Request::Order { epoch, region: freeze.into, order };
+            if let Ok(Response::Ordered(Ordered::Absorbed(false))) =
+                self.peers.call(server, abort).await
+            {
+                tracing::warn!(region = %source, "undoing a merge that has stalled");
+                self.obey(source, Order::Thaw { version }).await.ok();
+                return;
+            }
+        }
+    }
+
+    /// Expiry is logged, so that replicas agree on it. Runs for as long as it is polled.
+    pub async fn keep_expiring(self: Arc<Self>) {
+        let mut swept = HashMap::new();
+        loop {
+            sleep(EXPIRY_INTERVAL).await;
+            let replicas = self.replicas.load_full();
+            swept.retain(|region, _| replicas.contains_key(region));
+            for replica in replicas.values() {
+                if !replica.group.leadership().is_some_and(|leadership| leadership.established) {
+                    continue;
+                }
+                let (ticked_at, has_answers, version, has_ttl) = {
+                    let state = replica.store.state.read();
+                    let has_ttl = state.meta.table.families.iter().any(|f| f.ttl_seconds.is_some());
+                    (state.ticked_at, state.answers.bytes() > 0, state.meta.table.version, has_ttl)
+                };
+                let (last_version, at) =
+                    *swept.entry(replica.region).or_insert((0, Instant::now()));
+                let is_sweep_due =
+                    version != last_version || (has_ttl && at.elapsed() > TTL_SWEEP_INTERVAL);
+                if is_sweep_due
+                    || ticked_at.elapsed() > if has_answers { ANSWERS_TICK } else { IDLE_TICK }
+                {
+                    timeout(EXPIRY_INTERVAL, replica.proposer.write(Vec::new())).await.ok();
+                }
+                if is_sweep_due && self.sweep(replica).await.is_ok() {
+                    swept.insert(replica.region, (version, Instant::now()));
+                }
+            }
+        }
+    }
+
+    /// Rewrites the rows that hold dropped or expired cells.
+    async fn sweep(&self, replica: &Replica) -> Result<(), Fault> {
+        let mut next = Some(Bytes::new());
+        while let Some(from) = next {
+            let range = replica.route().region.range;
+            let (keys, rest) =
+                self.read(replica, range, move |view, _| view.untidy_rows(&from)).await?;
+            next = rest;
+            let tidy = |key| Write { key, request: None, mutation: Mutation::of(&[]) };
+            if !keys.is_empty() {
+                let written = replica.proposer.write(keys.into_iter().map(tidy).collect());
+                timeout(EXPIRY_INTERVAL, written).await.map_err(|_| Fault::StaleRoute)??;
+            }
+            sleep(Duration::from_millis(10)).await;
+        }
+        Ok(())
+    }
+}

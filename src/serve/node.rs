@@ -1,0 +1,233 @@
+//! A process's place in its cluster: its coordinator, peers, region server and master.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+use authbase_coordinator::{Coordinator, Embedded, ZooKeeper};
+use authbase_master::{Master, first_region};
+use authbase_model::Stamp;
+use authbase_region_server::RegionServer;
+use authbase_router::Router;
+use authbase_rpc::{
+    ClusterSecret, Fault, Member, PeerTls, Peers, Request, Response, Role, Service, encode,
+    serve_peers,
+};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use super::directory::Directory;
+use super::membership::{self, ClusterRecord};
+use crate::settings::{ClusterSettings, ServeSettings};
+
+pub struct Node {
+    pub router: Router,
+    pub secret: ClusterSecret,
+    record: ClusterRecord,
+    coordinator: Arc<dyn Coordinator>,
+    roles: Arc<Roles>,
+    tasks: JoinSet<()>,
+}
+
+struct Roles {
+    region_server: Option<RegionServer>,
+    master: Option<Arc<Master>>,
+}
+
+#[async_trait]
+impl Service for Roles {
+    async fn call(&self, request: Request) -> Result<Response, Fault> {
+        match (request, &self.region_server) {
+            (Request::Region(region, call), Some(server)) => server.call_region(region, call).await,
+            // Boxed, to keep the state of the rare requests out of the common one's future.
+            (request, _) => Box::pin(self.call_other(request)).await,
+        }
+    }
+}
+
+impl Roles {
+    async fn call_other(&self, request: Request) -> Result<Response, Fault> {
+        match request {
+            Request::Admin(id, request) => {
+                let master = self.master.as_ref().ok_or(Fault::NotMaster)?;
+                Ok(Response::Admin(master.call(id, *request).await?.into()))
+            }
+            request => self.region_server.as_ref().ok_or(Fault::StaleRoute)?.call(request).await,
+        }
+    }
+}
+
+/// By default the host's name, with the peer port for a member, since several may share a host.
+pub fn name(settings: &ServeSettings) -> String {
+    settings.name.clone().unwrap_or_else(|| {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        match &settings.cluster {
+            Some(cluster) => format!("{host}-{}", cluster.peer_listen.port()),
+            None => host,
+        }
+    })
+}
+
+/// What a server has once it knows its cluster.
+struct Admission {
+    secret: ClusterSecret,
+    record: ClusterRecord,
+    coordinator: Arc<dyn Coordinator>,
+    listener: Option<TcpListener>,
+}
+
+impl Admission {
+    fn standalone(me: &Member, directory: &Directory) -> Result<Self> {
+        let identity = directory.identity();
+        if identity.is_member {
+            let data = directory.path.display();
+            bail!(
+                "{data} belongs to a member of a cluster, and cannot run standalone: add --zookeeper"
+            );
+        }
+        let record = identity.cluster.unwrap_or_else(|| ClusterRecord::new(Some(me.id)));
+        let secret = directory.secret()?;
+        directory.write("admin.key", &secret.root_key())?;
+        Ok(Self { secret, record, coordinator: Arc::new(Embedded::new()), listener: None })
+    }
+
+    async fn to_cluster(
+        cluster: &ClusterSettings,
+        me: &mut Member,
+        directory: &Directory,
+    ) -> Result<Self> {
+        let (identity, secret) = (directory.identity(), ClusterSecret::read(&cluster.secret)?);
+        if identity.secret_check.is_some_and(|check| check != secret.check()) {
+            let (given, data) = (cluster.secret.display(), directory.path.display());
+            bail!("{given} is not the cluster secret that {data} was made with");
+        }
+        let listener = TcpListener::bind(cluster.peer_listen).await;
+        let listener =
+            listener.with_context(|| format!("cannot listen on {}", cluster.peer_listen))?;
+        me.address = cluster.advertise.clone().unwrap_or(listener.local_addr()?.to_string());
+        directory.write("admin.key", &secret.root_key())?;
+
+        let timeout = cluster.zookeeper_timeout;
+        let zookeeper = ZooKeeper::start(&cluster.zookeeper, &secret.znode_password(), timeout)?;
+        let record = match identity.cluster {
+            Some(ours) => {
+                membership::confirm(&zookeeper, ours, identity.is_member).await.map(|()| ours)?
+            }
+            None => {
+                // Noted first, so that a founder that crashes is still the founder.
+                directory.save()?;
+                membership::discover(&zookeeper, me).await?
+            }
+        };
+        membership::check_name(&zookeeper, me, timeout).await?;
+        Ok(Self { secret, record, coordinator: Arc::new(zookeeper), listener: Some(listener) })
+    }
+}
+
+impl Node {
+    pub async fn start(settings: &ServeSettings, directory: &Directory) -> Result<Self> {
+        let mut me = Member {
+            id: directory.identity().server,
+            name: name(settings),
+            zone: settings.zone.clone(),
+            roles: settings.roles.clone(),
+            address: String::new(),
+            started: Stamp::from_system_time(SystemTime::now()),
+        };
+        let Admission { secret, record, coordinator, listener } = match &settings.cluster {
+            Some(cluster) => Admission::to_cluster(cluster, &mut me, directory).await?,
+            None => Admission::standalone(&me, directory)?,
+        };
+        directory.update(|identity| {
+            identity.cluster = Some(record);
+            identity.secret_check = Some(secret.check());
+            identity.is_member = settings.cluster.is_some();
+        })?;
+
+        let peers = Peers::new(me.clone(), record.id, PeerTls::new(&secret));
+        directory.identity().peers.into_iter().for_each(|peer| peers.learn(peer));
+        let router = Router::new(peers.clone());
+        let region_server = if me.has(Role::RegionServer) {
+            Some(open_region_server(settings, directory, record, &peers).await?)
+        } else {
+            None
+        };
+        let master = me.has(Role::Master).then(|| {
+            let &ServeSettings { split_bytes, split_rate, repair_after, auto_balance, .. } =
+                settings;
+            let settings =
+                authbase_master::Settings { split_bytes, split_rate, repair_after, auto_balance };
+            Arc::new(Master::new(router.clone(), coordinator.clone(), settings))
+        });
+        let roles = Arc::new(Roles { region_server, master: master.clone() });
+        peers.serve_with(&(roles.clone() as Arc<dyn Service>));
+
+        let mut tasks = JoinSet::new();
+        if let Some(listener) = listener {
+            tasks.spawn(serve_peers(listener, peers));
+        }
+        coordinator.join(&me.id.to_string(), encode(&me));
+        if let Some(master) = master {
+            tasks.spawn(async move { master.run().await });
+        }
+        tracing::info!(name = me.name, id = %me.id, cluster = %record.id, "started");
+        Ok(Self { router, secret, record, coordinator, roles, tasks })
+    }
+
+    /// Keeps up the membership, until something happens that must stop the process.
+    pub async fn failure(&self, directory: &Directory) -> anyhow::Error {
+        let storage = async {
+            match &self.roles.region_server {
+                Some(server) => server.failure().await,
+                None => std::future::pending().await,
+            }
+        };
+        let coordinator = &*self.coordinator;
+        tokio::select! {
+            failure = storage => failure.into(),
+            error = membership::keep_record(coordinator, self.record) => error,
+            error = membership::follow_members(coordinator, self.router.peers(), directory) => error,
+        }
+    }
+
+    pub async fn hand_over(&self) {
+        if let Some(server) = &self.roles.region_server {
+            server.hand_over().await;
+        }
+    }
+
+    pub async fn close(mut self) -> Result<()> {
+        self.tasks.shutdown().await;
+        self.coordinator.close().await;
+        if let Some(server) = &self.roles.region_server {
+            server.close().await?;
+        }
+        Ok(())
+    }
+}
+
+async fn open_region_server(
+    settings: &ServeSettings,
+    directory: &Directory,
+    record: ClusterRecord,
+    peers: &Arc<Peers>,
+) -> Result<RegionServer> {
+    let create = !directory.identity().has_storage;
+    if create {
+        directory.create_storage_folders()?;
+    }
+    let settings = authbase_region_server::Settings {
+        folder: directory.path.clone(),
+        create,
+        cache_bytes: settings.cache_bytes as usize,
+        reserve_bytes: settings.disk_reserve_bytes,
+    };
+    let server = RegionServer::open(settings, peers.clone()).await?;
+    if create && record.founder == Some(peers.me().id) {
+        let (region, table) = first_region(peers.me().id);
+        server.found(region, table).await?;
+    }
+    directory.update(|identity| identity.has_storage = true)?;
+    Ok(server)
+}
