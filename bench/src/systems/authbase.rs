@@ -82,7 +82,9 @@ impl<D> Authbase<D> {
         (0..user_count).try_for_each(|number| writeln!(lines, "{}", User(number).record()))?;
         lines.flush()?;
         let report = self.admin.json(&["import", &file.path().to_string_lossy()])?;
-        ensure!(report["imported"] == user_count, "not every user was imported: {report}");
+        let present: u64 =
+            ["imported", "existing"].iter().filter_map(|it| report[it].as_u64()).sum();
+        ensure!(present == u64::from(user_count), "not every user was imported: {report}");
         Ok(())
     }
 
