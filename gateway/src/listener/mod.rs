@@ -144,3 +144,41 @@ fn connections_max() -> usize {
     let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     CONNECTIONS_MAX.min(files / 2) as usize
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    struct Empty;
+
+    impl Service for Empty {
+        async fn answer(&self, _: Request<Incoming>) -> Response<ReplyBody> {
+            crate::reply::no_content().map(Either::Left)
+        }
+    }
+
+    #[test]
+    fn a_public_address_needs_tls_or_a_proxy() {
+        let refused = Listener::bind(([0, 0, 0, 0], 0).into(), None, false).err().unwrap();
+        assert!(refused.to_string().contains("--behind-tls-proxy"));
+    }
+
+    #[tokio::test]
+    async fn connections_past_the_limit_are_told_to_come_back() -> io::Result<()> {
+        let mut listener = Listener::bind(([127, 0, 0, 1], 0).into(), None, false).unwrap();
+        listener.connections_max = 1;
+        let address = listener.local_addr();
+        tokio::spawn(listener.serve(Arc::new(Empty), std::future::pending()));
+
+        let mut first = TcpStream::connect(address).await?;
+        let mut replies = String::new();
+        TcpStream::connect(address).await?.read_to_string(&mut replies).await?;
+        assert!(replies.starts_with("HTTP/1.1 503") && replies.contains("retry-after"));
+        first.write_all(b"GET / HTTP/1.0\r\n\r\n").await?;
+        first.read_to_string(&mut replies).await?;
+        assert!(replies.contains("204 No Content"));
+        Ok(())
+    }
+}
