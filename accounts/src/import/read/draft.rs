@@ -9,6 +9,9 @@ use serde::Serialize;
 use super::mapping::Target;
 use super::values::{self, DateOrder};
 
+/// Solaris's and the BSDs' spellings of `!`.
+const LOCK_PREFIXES: [&str; 3] = ["*LK*", "*LOCKED*", "*NP*"];
+
 #[derive(Default)]
 pub(super) struct Draft {
     pub id: String,
@@ -78,7 +81,9 @@ impl Draft {
             Target::Aliases => self.aliases.extend(values::list(trimmed)),
             Target::PasswordHash => self.set_hash(trimmed)?,
             // Many applications keep their hashes in a column named `password`.
-            Target::Password if is_hash(trimmed) => self.set_hash(trimmed)?,
+            Target::Password if is_hash(trimmed) || is_lock_mark(trimmed) => {
+                self.set_hash(trimmed)?
+            }
             Target::Password => self.set_secret("password", value)?,
         }
         Ok(())
@@ -105,12 +110,12 @@ impl Draft {
     pub fn set_hash(&mut self, value: &str) -> Result<(), String> {
         let wrapped = value.get(..7).is_some_and(|prefix| prefix.eq_ignore_ascii_case("{crypt}"));
         let inner = if wrapped { &value[7..] } else { value };
-        let unlocked = ["*LK*", "*LOCKED*"]
+        let unlocked = LOCK_PREFIXES
             .iter()
             .find_map(|mark| inner.strip_prefix(mark))
             .unwrap_or(inner)
             .trim_start_matches('!');
-        if unlocked.len() < inner.len() || matches!(inner, "*" | "**" | "*NP*" | "NP") {
+        if unlocked.len() < inner.len() || is_lock_mark(inner) || inner == "NP" {
             self.disabled = true;
             // The account is locked with or without a password to come back to.
             if PasswordHash::parse(unlocked).is_ok() {
@@ -211,7 +216,16 @@ pub(super) fn is_hash(value: &str) -> bool {
         && !matches!(PasswordHash::parse(value), Err(HashError::UnknownScheme | HashError::TooLong))
 }
 
-/// Shaped like a hash of a scheme that is not known here, or like a mark for "no password".
+/// Stands for "no password will do", and must never become one. Django's is `!` and 40 characters.
+pub(super) fn is_lock_mark(value: &str) -> bool {
+    let is_djangos =
+        |rest: &str| rest.len() == 40 && rest.bytes().all(|b| b.is_ascii_alphanumeric());
+    (!value.is_empty() && value.bytes().all(|byte| matches!(byte, b'*' | b'!')))
+        || LOCK_PREFIXES.iter().any(|prefix| value.starts_with(prefix))
+        || value.strip_prefix('!').is_some_and(is_djangos)
+}
+
+/// Shaped like a hash, perhaps of a scheme that is not known here.
 pub(super) fn resembles_hash(value: &str) -> bool {
     let is_name = |name: &str| {
         !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.:".contains(&b))
@@ -224,6 +238,4 @@ pub(super) fn resembles_hash(value: &str) -> bool {
         || (value.len() > 20 && value.matches('$').count() >= 2 && !value.contains(' '))
         || (digits.len() >= 32 && digits.bytes().all(|b| b.is_ascii_hexdigit() || b == b':'))
         || (value.len() >= 24 && value.len().is_multiple_of(4) && value.ends_with('='))
-        || (value.len() == 41 && value.starts_with('!'))
-        || (!value.is_empty() && digits.is_empty())
 }

@@ -186,7 +186,8 @@ fn a_hash_in_the_password_column_is_never_taken_for_plain_text() {
         "0f".repeat(16)
     );
     let outcome = read(file);
-    outcome.assert_rejects(&[(4, "unknown scheme"), (6, "unknown scheme")]);
+    outcome.assert_rejects(&[(4, "unknown scheme")]);
+    assert_eq!(outcome.users[3], json!({"id": "e", "disabled": true}));
     assert_eq!(outcome.users[0]["password_hash"], HASH);
     assert_eq!(outcome.users[1]["password"], Value::Null);
     assert_eq!(outcome.users[2]["password"], " spaces count ");

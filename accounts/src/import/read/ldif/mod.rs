@@ -18,7 +18,7 @@ use jiff::Timestamp;
 use self::groups::Groups;
 use self::schema::{Attribute, Role, Schema};
 use self::syntax::{NoText, Parser};
-use super::draft::{Draft, is_hash, resembles_hash};
+use super::draft::{Draft, is_hash, is_lock_mark, resembles_hash};
 use super::lines::{self, Lines};
 use super::mapping::Target;
 use super::unix::Ageing;
@@ -228,7 +228,10 @@ impl Entry {
             Role::ChangeType if value.eq_ignore_ascii_case("add") => {}
             Role::ChangeType => self
                 .damage("the record is a change, not an entry: export with slapcat or ldapsearch"),
-            Role::UserPassword if value.is_empty() || is_hash(value) || resembles_hash(value) => {
+            Role::UserPassword
+                if value.is_empty()
+                    || [resembles_hash, is_lock_mark, is_hash].iter().any(|is| is(value)) =>
+            {
                 draft.set_hash(value.trim())?
             }
             Role::UserPassword => {
