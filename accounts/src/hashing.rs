@@ -13,7 +13,7 @@ use authbase_password::{
 };
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::oneshot;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use crate::{Error, Secret};
 
@@ -21,6 +21,9 @@ const WORKERS_MAX: usize = 64;
 const QUEUE_PER_WORKER: usize = 128;
 /// By then the caller has probably given up.
 const QUEUE_TIME_MAX: Duration = Duration::from_secs(10);
+/// Before a full queue's refusal. Callers that retry at once would otherwise take the processor
+/// from the workers, whose priority is lower.
+const FULL_PAUSE: Duration = Duration::from_millis(100);
 /// An idle worker gives its memory back after this.
 const IDLE_TIME: Duration = Duration::from_secs(30);
 const NICENESS: i32 = 10;
@@ -59,6 +62,12 @@ struct Job {
 }
 
 impl Queue {
+    fn offer(&mut self, job: Job, jobs_max: usize) -> bool {
+        let has_room = self.jobs.len() < jobs_max;
+        self.jobs.extend(has_room.then_some(job));
+        has_room
+    }
+
     /// Small jobs pass a large one that waits for memory. Other large ones do not.
     fn take(&mut self) -> Option<Job> {
         let fits = self.lent_bytes + self.jobs.front()?.borrowed_bytes <= MEMORY_BYTES_MAX;
@@ -128,12 +137,9 @@ impl HashingPool {
             }
         });
         let borrowed_bytes = if memory_bytes > DEFAULT_MEMORY_BYTES { memory_bytes } else { 0 };
-        {
-            let mut queue = self.shared.queue.lock();
-            if queue.jobs.len() >= self.queue_max {
-                return Err(Error::Busy);
-            }
-            queue.jobs.push_back(Job { borrowed_bytes, work });
+        if !self.shared.queue.lock().offer(Job { borrowed_bytes, work }, self.queue_max) {
+            sleep(FULL_PAUSE).await;
+            return Err(Error::Busy);
         }
         self.shared.changed.notify_one();
         result.await.map_err(|_| Error::Busy)
@@ -188,10 +194,10 @@ mod tests {
         assert_eq!(taken, [Some(half), Some(0), None]);
     }
 
-    #[test]
-    fn a_full_queue_refuses_at_once() {
+    #[tokio::test]
+    async fn a_full_queue_refuses_more() {
         let pool = HashingPool { shared: Arc::default(), queue_max: 1, typical_micros: 0.into() };
         assert_eq!(pool.run(0, |_| ()).now_or_never(), None);
-        assert_eq!(pool.run(0, |_| ()).now_or_never(), Some(Err(Error::Busy)));
+        assert_eq!(pool.run(0, |_| ()).await, Err(Error::Busy));
     }
 }
