@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, stderr};
 
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -11,7 +11,13 @@ pub enum LogFormat {
     Json,
 }
 
+/// Libraries that log routine events as errors. They keep these levels unless the filter names them.
+const NOISY: [(&str, LevelFilter); 2] =
+    [("openraft", LevelFilter::OFF), ("zookeeper_client", LevelFilter::ERROR)];
+
 pub fn start(filter: Targets, format: LogFormat) {
+    let is_named = |library: &str| filter.iter().any(|(module, _)| module == library);
+    let filter = filter.clone().with_targets(NOISY.into_iter().filter(|(name, _)| !is_named(name)));
     let colour = stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let lines = tracing_subscriber::fmt::layer().with_writer(stderr).log_internal_errors(false);
     let lines = match format {

@@ -4,12 +4,15 @@
 //! - [`systems`] starts each store, and knows how to log in to it.
 //! - [`measure`] holds one module for each question that we ask.
 //! - [`report`] shows the answers.
+//! - [`drill`] puts a cluster through faults, and judges what its clients saw.
 
 pub mod chart;
+pub mod drill;
 pub mod import;
 pub mod load;
 pub mod logins;
 pub mod measure;
+pub mod modules;
 pub mod report;
 pub mod systems;
 pub mod usage;

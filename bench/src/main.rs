@@ -1,6 +1,8 @@
 //! `authbase-bench`: starts the systems that each part needs, and reports.
 
+mod drill_command;
 mod import_command;
+mod modules_command;
 mod options;
 
 use std::io::Write;
@@ -27,13 +29,15 @@ fn main() -> Result<()> {
     let (name, common) = match &command {
         Command::Login(login) => ("login", &login.common),
         Command::Peers(peers) => ("peers", &peers.common),
+        Command::Drill(drill) => return drill.run(),
         Command::Import(import) => return import.run(),
+        Command::Modules(modules) => return modules.run(),
     };
     let mut bench = Bench::new(common)?;
     let result = match &command {
         Command::Login(login) => bench.login(login),
         Command::Peers(peers) => bench.peers(peers),
-        Command::Import(_) => unreachable!("it has run"),
+        Command::Drill(_) | Command::Import(_) | Command::Modules(_) => unreachable!("it has run"),
     };
     // The parts that finished are worth having even if a later one failed.
     if bench.report.is_empty() {

@@ -15,8 +15,12 @@ pub enum Command {
     Login(Login),
     /// The same load on Valkey or Redis behind webdis, and on etcd
     Peers(Peers),
+    /// Put a local cluster through faults, and check what its clients saw
+    Drill(crate::drill_command::DrillCommand),
     /// One LDIF file loaded by authbase import and by OpenLDAP's slapadd
     Import(crate::import_command::Import),
+    /// The C example behind a slow link, and /v1/authorize beside nginx
+    Modules(crate::modules_command::ModulesCommand),
 }
 
 #[derive(Args)]
@@ -126,7 +130,7 @@ impl Common {
     }
 }
 
-fn positive(text: &str) -> Result<f64, &'static str> {
+pub fn positive(text: &str) -> Result<f64, &'static str> {
     let number = text.parse().ok().filter(|number| (0.01..=1e7).contains(number));
     number.ok_or("expected a number from 0.01 to 10000000")
 }

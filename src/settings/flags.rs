@@ -57,7 +57,7 @@ pub struct ServeFlags {
     pub hash_prefix: Option<bool>,
     /// The log level, then any MODULE=LEVEL
     #[arg(long, value_name = "FILTER", value_parser = parse_filter)]
-    #[arg(default_value = "info,openraft=off,zookeeper_client=error")]
+    #[arg(default_value = "info")]
     pub log: Targets,
     /// How log lines are written
     #[arg(long, value_name = "FORMAT", default_value = "text")]

@@ -4,8 +4,11 @@
 //! process dies, even by SIGKILL. All calls block. Linux only.
 
 mod cluster;
+mod mock;
 mod port;
 mod process;
+mod proxy;
+mod s3;
 mod server;
 mod zookeeper;
 
@@ -15,9 +18,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 pub use cluster::Cluster;
+pub use mock::{Act, Mock, Seen};
 pub use port::Port;
 pub use process::Process;
-pub use server::{Admin, Server, Standalone};
+pub use proxy::{Proxy, cache_dir};
+pub use s3::S3Server;
+pub use server::{Admin, Server, Standalone, authbase, run};
 pub use zookeeper::Ensemble;
 
 /// Generous, because a busy machine must not fail a test.

@@ -27,7 +27,7 @@ impl Step {
             .attempt(libpam::AUTHTOK, |attempt| Ok(self.settings.store.login(attempt)))?
             .map_err(|failure| self.status(failure, libpam::AUTH_ERR))?;
         // The caller goes on to use the name it was given. Were an alias or another spelling
-        // enough, whoever had the alias `root` would become root.
+        // enough, whoever had the alias `bob` would get the account `bob`.
         if session.user != self.user {
             let reason = format!("the name given is not exactly the ID {:?}", session.user);
             self.handle.log(libc::LOG_NOTICE, &reason);
@@ -112,7 +112,11 @@ fn run(
     };
     let body = || {
         let user = String::from_utf8(handle.user()?).map_err(|_| libpam::AUTH_ERR)?;
-        step(&Step { handle, flags, settings: settings()?, user })
+        let settings = settings()?;
+        if handle.uid_of(&user).is_some_and(|uid| uid < settings.minimum_uid) {
+            return Err(libpam::USER_UNKNOWN);
+        }
+        step(&Step { handle, flags, settings, user })
     };
     let result = catch_unwind(AssertUnwindSafe(body)).unwrap_or(Err(libpam::SERVICE_ERR));
     result.err().unwrap_or(libpam::SUCCESS)

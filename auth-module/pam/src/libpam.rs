@@ -11,6 +11,7 @@ pub const SERVICE_ERR: Status = 3;
 pub const PERM_DENIED: Status = 6;
 pub const AUTH_ERR: Status = 7;
 pub const AUTHINFO_UNAVAIL: Status = 9;
+pub const USER_UNKNOWN: Status = 10;
 pub const CONV_ERR: Status = 19;
 pub const AUTHTOK_ERR: Status = 20;
 pub const TRY_AGAIN: Status = 24;
@@ -35,6 +36,7 @@ unsafe extern "C" {
     fn pam_get_authtok(handle: *mut c_void, item: c_int, token: *mut Text, prompt: Text) -> Status;
     fn pam_prompt(handle: *mut c_void, style: c_int, reply: *mut Text, format: Text, ...)
     -> Status;
+    fn pam_modutil_getpwnam(handle: *mut c_void, user: Text) -> *const libc::passwd;
     fn pam_syslog(handle: *mut c_void, priority: c_int, format: Text, ...);
 }
 
@@ -47,6 +49,13 @@ impl Handle {
     pub fn user(self) -> Result<Vec<u8>, Status> {
         // SAFETY: the handle is libpam's, and a NULL prompt asks for the default one.
         fetch(|user| unsafe { pam_get_user(self.0, user, ptr::null()) })
+    }
+
+    /// The UID, if this system knows the name.
+    pub fn uid_of(self, user: &str) -> Option<libc::uid_t> {
+        let user = CString::new(user).ok()?;
+        // SAFETY: the entry is NULL, or lasts as long as the handle.
+        unsafe { pam_modutil_getpwnam(self.0, user.as_ptr()).as_ref() }.map(|entry| entry.pw_uid)
     }
 
     pub fn remote_host(self) -> Option<String> {

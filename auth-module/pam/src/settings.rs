@@ -12,13 +12,15 @@ pub struct Settings {
     pub store: Store,
     /// Ask everyone for a one-time code: asking only those enrolled would tell who they are.
     pub totp: bool,
+    /// Accounts below it are the system's own. Whoever can add a user must not get `root` by it.
+    pub minimum_uid: libc::uid_t,
 }
 
 impl Settings {
     /// A mistyped argument is an error: ignoring it could leave out `ca_file` or `totp`.
     pub fn parse(arguments: &[String]) -> Result<Self, String> {
         let mut options = Options { urls: "http://127.0.0.1:7878".into(), ..Options::default() };
-        let (mut key_file, mut totp) = ("/etc/authbase/pam.key", false);
+        let (mut key_file, mut totp, mut minimum_uid) = ("/etc/authbase/pam.key", false, 1000);
         for argument in arguments {
             match argument.split_once('=').map_or((&**argument, None), |(k, v)| (k, Some(v))) {
                 ("url", Some(urls)) => options.urls = urls.into(),
@@ -29,8 +31,11 @@ impl Settings {
                 ("key_file", Some(path)) => key_file = path,
                 ("ca_file", Some(path)) => options.ca_file = Some(path.into()),
                 ("timeout", Some(seconds)) => {
-                    let seconds = seconds.parse().map_err(|_| "timeout is in whole seconds")?;
-                    options.timeout = Some(Duration::from_secs(seconds));
+                    let timeout = Duration::try_from_secs_f64(seconds.parse().unwrap_or(f64::NAN));
+                    options.timeout = Some(timeout.map_err(|_| "timeout is a number of seconds")?);
+                }
+                ("minimum_uid", Some(uid)) => {
+                    minimum_uid = uid.parse().map_err(|_| "minimum_uid is a number")?;
                 }
                 ("totp", None) => totp = true,
                 ("try_first_pass" | "use_first_pass" | "use_authtok", None) => {}
@@ -40,7 +45,11 @@ impl Settings {
         }
         let key = read_private_key(key_file);
         options.key = Some(key.map_err(|error| format!("cannot use {key_file}: {error}"))?);
-        Ok(Self { store: Store::open(options).map_err(|failure| failure.reason)?, totp })
+        Ok(Self {
+            store: Store::open(options).map_err(|failure| failure.reason)?,
+            totp,
+            minimum_uid,
+        })
     }
 }
 

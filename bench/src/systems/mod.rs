@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use authbase_testbed::Process;
+use authbase_testbed::{Process, cache_dir};
 
 use crate::logins::Protocol;
 
@@ -48,10 +48,8 @@ pub trait Replicated: System {
 
 /// The first of `names` that `scripts/setup bench` installed, or that is on the `PATH`.
 pub(crate) fn find_program(names: &[&str]) -> Result<PathBuf> {
-    let cache = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).unwrap_or_default();
     let mut directories: Vec<PathBuf> = ["valkey/bin", "usr/bin", "usr/sbin"]
-        .map(|path| cache.join("authbase/peers").join(path))
+        .map(|path| cache_dir().join("peers").join(path))
         .into();
     directories.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
     (names.iter())

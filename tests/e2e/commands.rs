@@ -1,0 +1,216 @@
+//! The admin commands, as an operator runs them.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::Result;
+use authbase_accounts::{Time, totp};
+use authbase_testbed::{Act, Admin, Mock, Port};
+use serde_json::{Value, json};
+
+use crate::support::{BINARY, PASSWORD, admin, run, store, text};
+
+fn words(line: &str) -> Vec<&str> {
+    line.split(' ').collect()
+}
+
+/// An admin command aimed at a URL where no real store is.
+fn aimed_at(url: String, line: &str) -> Command {
+    Admin { binary: BINARY.into(), url, key: "key".into() }.command(&words(line))
+}
+
+#[test]
+fn a_user_is_added_changed_and_deleted() -> Result<()> {
+    let (store, api) = store(&[])?;
+    let user = |line: &str, input: &str| admin(&store, &words(&format!("user {line}")), input);
+    let add = "add Ada --group staff --group interns --alias ada@example.org --attribute name=Ada";
+    assert_eq!(user(add, &format!("{PASSWORD}\r\n"))?.succeeds(), "Added ada.\n");
+    assert_eq!(api.login("ada@example.org", PASSWORD)?.status, 200);
+    user(add, PASSWORD)?.fails(1, "exists already");
+
+    user("set ada --group admins --remove-group interns --remove-attribute name", "")?.succeeds();
+    user("set ada --attribute phone=1 --attribute profile:phone=2=3", "")?.succeeds();
+    user("set ada --remove-group intenrs", "")?.fails(1, "not among the user's groups");
+    user("set ada", "")?.fails(2, "say what to change");
+    let ada = store.json(&["user", "show", "ada"])?;
+    let mut groups: Vec<String> = serde_json::from_value(ada["groups"].clone())?;
+    groups.sort();
+    assert_eq!(groups, ["admins", "staff"]);
+    assert_eq!(ada["attributes"], json!({"profile": {"phone": ["1", "2=3"]}}));
+    assert!(!user("show ada", "")?.succeeds().contains("argon2"));
+
+    let new = "  spaces belong to a password  ";
+    user("passwd ada", "short")?.fails(1, "15 characters");
+    user("passwd ada", "")?.fails(2, "standard input");
+    user("passwd ada", new)?.succeeds();
+    for (line, status) in [
+        ("disable ada", 401),
+        ("enable ada", 200),
+        ("set ada --expires-at 2001-01-01T00:00:00Z", 401),
+        ("set ada --expires-at never", 200),
+        ("passwd ada --no-password", 401),
+    ] {
+        user(line, "")?.succeeds();
+        assert_eq!(api.login("ada", new)?.status, status, "{line}");
+    }
+    user("passwd ada --hash", &text(&ada["credential"]["hash"])?)?.succeeds();
+    assert_eq!(api.login("ada", PASSWORD)?.status, 200);
+
+    user("delete ada", "")?.succeeds();
+    for line in ["disable ada", "passwd ada"] {
+        user(line, PASSWORD)?.fails(1, "does not exist");
+    }
+    assert_eq!(store.json(&["user", "list"])?, json!([]));
+    Ok(())
+}
+
+#[test]
+fn a_lock_is_explained_listed_and_lifted() -> Result<()> {
+    let (store, api) = store(&["--lockout-failures", "2"])?;
+    api.put_user("ada", json!({"password": PASSWORD}))?;
+    for _ in 0..2 {
+        api.write("/v1/users/ada/logins", json!({"outcome": "failure", "source": "192.0.2.9"}))?;
+    }
+    let show = |line| admin(&store, &words(line), "").map(|ran| ran.succeeds());
+    assert!(show("user explain ada")?.starts_with("ada cannot log in."));
+    assert!(show("user list")?.contains("locked"));
+    assert_eq!(show("user history ada")?.matches("192.0.2.9").count(), 2);
+    assert_eq!(store.json(&words("user history ada --limit 1"))?.as_array().unwrap().len(), 1);
+    show("user unlock ada")?;
+    assert_eq!(api.login("ada", PASSWORD)?.status, 200);
+    Ok(())
+}
+
+#[test]
+fn a_second_factor_is_enrolled_and_removed() -> Result<()> {
+    let (store, api) = store(&[])?;
+    api.put_user("ada", json!({"password": PASSWORD}))?;
+    let seed = totp::decode_seed(&text(&store.json(&words("user totp enrol ada"))?["secret"])?)?;
+    admin(&store, &words("user totp confirm ada"), &totp::code_at(&seed, Time::now()))?.succeeds();
+    assert_eq!(api.login("ada", PASSWORD)?.status, 401);
+    store.json(&words("user totp remove ada"))?;
+    assert_eq!(api.login("ada", PASSWORD)?.status, 200);
+    Ok(())
+}
+
+#[test]
+fn stored_text_cannot_drive_the_terminal() -> Result<()> {
+    let (store, api) = store(&[])?;
+    let name = "\u{1b}]0;title\u{7}\u{9b}2J\u{202e}\nState  active";
+    api.put_user("a/b c?", json!({"attributes": {"profile": {"name": name}}}))?;
+    for flags in [&[][..], &["--json"]] {
+        let shown = admin(&store, &[&["user", "show", "a/b c?"], flags].concat(), "")?.succeeds();
+        assert!(
+            shown.bytes().all(|byte| byte == b'\n' || (b' '..=b'~').contains(&byte)),
+            "{shown}"
+        );
+        assert!(shown.contains("title") && !shown.contains("\nState  active"));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_listing_follows_every_page() -> Result<()> {
+    let gateway = Mock::start(|request| match request.contains("after=a%20b") {
+        false => Act::reply(200, r#"{"users":[{"id":"1"},{"id":"2"}],"next":"a b"}"#),
+        true => Act::reply(200, r#"{"users":[{"id":"3"}],"next":null}"#),
+    })?;
+    let listed = run(&mut aimed_at(gateway.url(), "--json user list"), "")?.succeeds();
+    assert_eq!(
+        serde_json::from_str::<Value>(&listed)?,
+        json!([{"id":"1"}, {"id":"2"}, {"id":"3"}])
+    );
+    Ok(())
+}
+
+#[test]
+fn a_key_works_within_its_scope_until_it_is_revoked() -> Result<()> {
+    let (store, _) = store(&[])?;
+    let file = store.scratch_dir().join("key");
+    fs::write(
+        &file,
+        admin(&store, &words("key create reader --scope read,login"), "")?.succeeds(),
+    )?;
+    let with_key = |line| {
+        admin(&store, &[&words(line)[..], &["--key-file", file.to_str().unwrap()]].concat(), "")
+    };
+    with_key("user list")?.succeeds();
+    with_key("status")?.fails(1, "scopes");
+    assert_eq!(store.json(&words("key list"))?[0]["name"], "reader");
+    store.json(&words("key revoke reader"))?;
+    authbase_testbed::wait_until("it is refused", || {
+        Ok(with_key("user list")?.stderr.contains("not revoked?"))
+    })
+}
+
+#[test]
+fn tables_and_regions_are_made_split_merged_and_checked() -> Result<()> {
+    let (store, _) = store(&[])?;
+    let json = |line: &str| store.json(&words(line));
+    let table = json("table create t --family a --family b,versions=3,ttl=1d --split-at m")?;
+    assert_eq!(table["families"][1], json!({"name": "b", "versions": 3, "ttl_seconds": 86_400}));
+    let table = json("table alter t --family c --drop-family a")?;
+    assert_eq!([&table["families"][0]["name"], &table["families"][1]["name"]], ["b", "c"]);
+
+    let first = &json("regions t")?[0]["id"];
+    admin(&store, &words(&format!("split {first} --at m")), "")?.fails(1, "error: ");
+    let halves = json(&format!("split {first} --at f"))?;
+    assert_eq!([&halves[0]["end"], &halves[1]["start"]], ["66", "66"]);
+    assert_eq!(json(&format!("merge {} {}", halves[0]["id"], halves[1]["id"]))?[0]["end"], "6d");
+
+    for (line, shown) in [
+        ("status", "live"),
+        ("regions t", "6d"),
+        ("table list", "24h"),
+        ("balance", "Replicas moved: 0."),
+        ("check", "Problems: 0."),
+        ("table drop t", "Dropped table t."),
+    ] {
+        let output = admin(&store, &words(line), "")?.succeeds();
+        assert!(output.contains(shown), "{output}");
+    }
+    admin(&store, &words("table drop users"), "")?.fails(1, "error: ");
+    Ok(())
+}
+
+#[test]
+fn check_exits_1_on_a_problem() -> Result<()> {
+    let report = r#"{"regions":1,"replicas":3,"problems":["replicas of region 4 differ"]}"#;
+    let gateway = Mock::always(Act::reply(200, report))?;
+    let ran = run(&mut aimed_at(gateway.url(), "check"), "")?;
+    assert!(ran.code == Some(1) && ran.stdout.contains("region 4 differ"), "{ran:?}");
+    Ok(())
+}
+
+#[test]
+fn the_local_root_key_is_never_sent_to_another_url() -> Result<()> {
+    let (directory, gateway) = (tempfile::tempdir()?, Mock::always(Act::reply(200, "{}"))?);
+    fs::create_dir(directory.path().join("data"))?;
+    fs::write(directory.path().join("data/admin.key"), "root-key\n")?;
+    let mut status = aimed_at(gateway.url(), "status");
+    run(status.env_remove("AUTHBASE_KEY").current_dir(&directory), "")?.fails(2, "no API key");
+    assert!(gateway.seen().is_empty());
+    Ok(())
+}
+
+#[test]
+fn mistakes_say_what_to_do_next() -> Result<()> {
+    let closed = Port::reserve()?;
+    let attempt = |line| run(&mut aimed_at(format!("http://{}", closed.address()), line), "");
+    attempt("status")?.fails(1, "Is the store running");
+    attempt("status --url auth.example.org")?.fails(2, "such as http://");
+    attempt("status --key-file /no/such/file")?.fails(1, "/no/such/file");
+    attempt("user add ada --password secret")?.fails(2, "--password");
+    attempt("table create t --family a,b")?.fails(2, "repeat --family");
+    Ok(())
+}
+
+#[test]
+fn completions_and_man_pages_cover_the_subcommands() -> Result<()> {
+    let script = run(Command::new(BINARY).args(["completions", "bash"]), "")?.succeeds();
+    assert!(script.contains("--remove-group"));
+    let directory = tempfile::tempdir()?;
+    run(Command::new(BINARY).arg("man").arg(directory.path()), "")?.succeeds();
+    assert!(fs::read_to_string(directory.path().join("authbase-user-add.1"))?.contains("alias"));
+    Ok(())
+}

@@ -1,0 +1,151 @@
+//! pam_authbase.so under the real libpam, driven by pamtester. pam_wrapper points libpam at a
+//! directory of ours in place of /etc/pam.d.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+use std::sync::Mutex;
+
+use anyhow::Result;
+use authbase_accounts::{Time, totp};
+use authbase_testbed::{Mock, Standalone};
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::{BUILT, misbehaviours};
+use crate::support::{Api, PASSWORD, Ran, run, store, text};
+
+const REFUSED: &str = "Authentication failure";
+const UNAVAILABLE: &str = "cannot retrieve authentication info";
+const MISCONFIGURED: &str = "Error in service module";
+
+struct Pam(TempDir);
+
+impl Pam {
+    fn new(url: &str, key: &str, arguments: &str) -> Result<Self> {
+        let pam = Self(TempDir::new()?);
+        let (key_file, services) = (pam.0.path().join("key"), pam.0.path().join("pam.d"));
+        fs::write(&key_file, format!("{key}\n"))?;
+        fs::set_permissions(&key_file, Permissions::from_mode(0o600))?;
+        let module = BUILT.join("pam_authbase.so");
+        let (module, key_file) = (module.display(), key_file.display());
+        let lines = ["auth", "account", "password"].map(|step| {
+            format!("{step} required {module} url={url} key_file={key_file} {arguments}\n")
+        });
+        fs::create_dir(&services)?;
+        fs::write(services.join("test"), lines.concat())?;
+        Ok(pam)
+    }
+
+    /// Types one answer for each prompt.
+    fn run(&self, user: &str, step: &str, answers: &[&str]) -> Result<Ran> {
+        // Two pam_wrappers that start together can pick the same scratch directory.
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock();
+        let mut command = Command::new("pamtester");
+        command.args(["-I", "rhost=192.0.2.7", "test", user, step]).env("LC_ALL", "C");
+        command.env("LD_PRELOAD", "libpam_wrapper.so").env("PAM_WRAPPER", "1");
+        command.env("PAM_WRAPPER_SERVICE_DIR", self.0.path().join("pam.d"));
+        run(&mut command, &(answers.join("\n") + "\n"))
+    }
+}
+
+fn store_with_ada(arguments: &str) -> Result<(Standalone, Api, Pam)> {
+    let (store, api) = store(&[])?;
+    api.put_user("ada", json!({"password": PASSWORD, "aliases": ["countess"]}))?;
+    let pam = Pam::new(&store.url(), &api.create_key("pam", &["login"])?, arguments)?;
+    Ok((store, api, pam))
+}
+
+#[test]
+fn only_the_right_password_of_the_exact_id_logs_in() -> Result<()> {
+    let (_store, api, pam) = store_with_ada("")?;
+    pam.run("ada", "authenticate", &[PASSWORD])?.succeeds();
+    assert_eq!(api.read("/v1/users/ada/logins")?["events"][0]["source"], "192.0.2.7");
+    for (user, password) in [
+        ("ada", "a wrong guess"),
+        ("ada", ""),
+        ("nobody", PASSWORD),
+        ("countess", PASSWORD),
+        ("ADA", PASSWORD),
+    ] {
+        pam.run(user, "authenticate", &[password])?.fails(1, REFUSED);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_user_named_root_is_not_root_unless_the_operator_says_so() -> Result<()> {
+    let (store, api, pam) = store_with_ada("")?;
+    api.put_user("root", json!({"password": PASSWORD}))?;
+    pam.run("root", "authenticate", &[PASSWORD])?.fails(1, "User not known");
+    let pam = Pam::new(&store.url(), &store.admin_key()?, "minimum_uid=0")?;
+    pam.run("root", "authenticate", &[PASSWORD])?.succeeds();
+    Ok(())
+}
+
+#[test]
+fn the_account_step_refuses_disabled_and_unknown_users() -> Result<()> {
+    let (_store, api, pam) = store_with_ada("")?;
+    pam.run("ada", "acct_mgmt", &[])?.succeeds();
+    api.put_user("ada", json!({"disabled": true}))?;
+    for user in ["ada", "nobody"] {
+        pam.run(user, "acct_mgmt", &[])?.fails(1, "Permission denied");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_user_changes_their_password() -> Result<()> {
+    let (_store, api, pam) = store_with_ada("")?;
+    let new = "a new and longer passphrase";
+    pam.run("ada", "chauthtok", &["a wrong guess", new, new])?.fails(1, REFUSED);
+    pam.run("ada", "chauthtok", &[PASSWORD, "short", "short"])?.fails(1, "15 characters");
+    pam.run("ada", "chauthtok", &[PASSWORD, new, "mistyped the second time"])?.fails(1, "match");
+    assert_eq!(api.user("ada")?["credential"]["version"], 1);
+
+    pam.run("ada", "chauthtok", &[PASSWORD, new, new])?.succeeds();
+    pam.run("ada", "authenticate", &[PASSWORD])?.fails(1, REFUSED);
+    pam.run("ada", "authenticate", &[new])?.succeeds();
+    Ok(())
+}
+
+#[test]
+fn an_enrolled_user_needs_a_code() -> Result<()> {
+    let (_store, api, pam) = store_with_ada("totp")?;
+    pam.run("ada", "authenticate", &[PASSWORD, ""])?.succeeds();
+    let seed = totp::decode_seed(&text(&api.write("/v1/users/ada/totp", json!({}))?["secret"])?)?;
+    let code = |ahead_ms| totp::code_at(&seed, Time(Time::now().0 + ahead_ms));
+    api.write("/v1/users/ada/totp/confirm", json!({"code": code(0)}))?;
+    pam.run("ada", "authenticate", &[PASSWORD, ""])?.fails(1, REFUSED);
+    pam.run("ada", "authenticate", &[PASSWORD, &code(30_000)])?.succeeds();
+    Ok(())
+}
+
+#[test]
+fn a_wrong_configuration_lets_nobody_in() -> Result<()> {
+    let (store, _api, exposed) = store_with_ada("")?;
+    fs::set_permissions(exposed.0.path().join("key"), Permissions::from_mode(0o640))?;
+    let (url, key) = (store.url(), store.admin_key()?);
+    for pam in [
+        exposed,
+        Pam::new(&url, "not-a-key", "")?,
+        Pam::new(&url, &key, "topt")?,
+        Pam::new(&url, &key, "ca_file=relative.pem")?,
+    ] {
+        pam.run("ada", "authenticate", &[PASSWORD])?.fails(1, MISCONFIGURED);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_broken_gateway_lets_nobody_in() -> Result<()> {
+    for act in misbehaviours() {
+        let mock = Mock::always(act)?;
+        let pam = Pam::new(&mock.url(), "key", "timeout=0.1")?;
+        pam.run("ada", "authenticate", &[PASSWORD])?.fails(1, UNAVAILABLE);
+        pam.run("ada", "acct_mgmt", &[])?.fails(1, UNAVAILABLE);
+        pam.run("ada", "chauthtok", &[PASSWORD; 3])?.fails(1, "Failed preliminary check");
+    }
+    Ok(())
+}
