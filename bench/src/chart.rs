@@ -7,7 +7,7 @@ const BASELINE: f64 = 250.0;
 const BAR_HEIGHT_MAX: f64 = 170.0;
 
 /// Told apart with any common colour blindness.
-const COLOURS: [&str; 4] = ["#0072b2", "#e69f00", "#009e73", "#cc79a7"];
+pub(crate) const COLOURS: [&str; 4] = ["#0072b2", "#e69f00", "#009e73", "#cc79a7"];
 
 pub struct Panel {
     pub title: &'static str,
@@ -80,14 +80,18 @@ impl Panel {
     }
 }
 
-fn rectangle(x: f64, y: f64, width: f64, height: f64, colour: &str) -> String {
+pub(crate) fn rectangle(x: f64, y: f64, width: f64, height: f64, colour: &str) -> String {
     format!(
         "<rect x='{x:.1}' y='{y:.1}' width='{width:.1}' height='{height:.1}' fill='{colour}'/>\n"
     )
 }
 
-fn text(x: f64, y: f64, style: &str, content: &str) -> String {
-    let content = content.replace('&', "&amp;").replace('<', "&lt;");
+pub(crate) fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;")
+}
+
+pub(crate) fn text(x: f64, y: f64, style: &str, content: &str) -> String {
+    let content = escape(content);
     format!("<text x='{x:.1}' y='{y:.1}' {style}>{content}</text>\n")
 }
 

@@ -172,7 +172,7 @@ fn serve(binary: &Path, data: &Path, port: &Port, flags: &[&str]) -> Command {
 }
 
 /// The binary, deaf to the user's own `AUTHBASE_*` settings.
-pub(crate) fn authbase(binary: &Path) -> Command {
+pub fn authbase(binary: &Path) -> Command {
     let mut command = Command::new(binary);
     for (name, _) in std::env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"AUTHBASE_") {
@@ -184,7 +184,7 @@ pub(crate) fn authbase(binary: &Path) -> Command {
 }
 
 /// The standard output of a command that must succeed.
-pub(crate) fn run(command: &mut Command) -> Result<Vec<u8>> {
+pub fn run(command: &mut Command) -> Result<Vec<u8>> {
     // Not the command's `Debug`, which would show the key in its environment.
     let program = command.get_program().display().to_string();
     let verb = command.get_args().next().unwrap_or(OsStr::new("")).display().to_string();

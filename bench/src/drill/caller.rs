@@ -1,0 +1,223 @@
+//! One client: it sends each request until some gateway answers, and records what it saw.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::Result;
+use authbase_client::{Client, Config, Request, Response};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::history::{Action, Call, Password};
+use super::timeline::{Micros, SECOND, Timeline};
+
+pub const HASH_SCHEME: &str = "{SSHA}";
+/// Gateways answer 503 before this.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(6);
+/// A harmed gateway is where a stale answer would come from, so it is asked often.
+const HARMED_ATTEMPT_TIMEOUT: Duration = Duration::from_millis(250);
+/// With one more attempt, still within the 30 seconds for which a write may be resent.
+const RESEND_FOR: Micros = 20 * SECOND;
+const RESEND_PAUSE: Duration = Duration::from_millis(20);
+
+pub fn user_id(user: usize) -> String {
+    format!("drill{user:05}")
+}
+
+/// A well-formed hash that costs nothing to make, and shows which password it stands for.
+pub fn hash_of(password: Password) -> String {
+    format!("{HASH_SCHEME}{password:032}")
+}
+
+pub fn text_of(password: Password) -> String {
+    format!("the drill's password {password}")
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// A 503, a time-out or a broken connection that a fault in force explains.
+    Excused,
+    Unexcused,
+    WrongAnswer,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Incident {
+    pub at: Micros,
+    pub gateway: usize,
+    pub severity: Severity,
+    pub detail: String,
+}
+
+#[derive(Default)]
+pub struct Record {
+    pub calls: Vec<Call>,
+    pub incidents: Vec<Incident>,
+    /// When each session check was answered.
+    pub authorisations: Vec<Micros>,
+}
+
+pub struct Gateway {
+    pub patient: Client,
+    hasty: Client,
+}
+
+impl Gateway {
+    pub fn new(url: &str, key: &str) -> Result<Self> {
+        let client = |attempt_timeout| {
+            Client::new(Config { key: Some(key.into()), attempt_timeout, ..Config::new([url]) })
+        };
+        Ok(Self { patient: client(ATTEMPT_TIMEOUT)?, hasty: client(HARMED_ATTEMPT_TIMEOUT)? })
+    }
+}
+
+pub struct Caller<'a> {
+    pub timeline: &'a Timeline,
+    gateways: &'a [Gateway],
+    id: u32,
+    /// The gateway that is asked first.
+    pub home: usize,
+    serial: u64,
+    pub record: Record,
+}
+
+impl<'a> Caller<'a> {
+    pub fn new(timeline: &'a Timeline, gateways: &'a [Gateway], id: u32, home: usize) -> Self {
+        Self { timeline, gateways, id, home, serial: 0, record: Record::default() }
+    }
+
+    /// A number that no caller is given again.
+    pub fn unique(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial * 1000 + u64::from(self.id)
+    }
+
+    pub fn note(&mut self, gateway: usize, severity: Severity, detail: String) {
+        self.record.incidents.push(Incident { at: self.timeline.now(), gateway, severity, detail });
+    }
+
+    /// One try. The error says why there is no answer.
+    pub fn attempt(
+        &self,
+        gateway: usize,
+        build: impl FnOnce(&'a Client) -> Request<'a>,
+    ) -> Result<Response, String> {
+        let Gateway { patient, hasty } = &self.gateways[gateway];
+        match build(if self.timeline.is_harmed(gateway) { hasty } else { patient }).once().send() {
+            Ok(reply) if reply.status == 503 => Err(format!("503: {}", reply.detail())),
+            reply => reply.map_err(|error| error.to_string()),
+        }
+    }
+
+    /// Resends under one `Idempotency-Key`. Returns the gateway that answered, if any did.
+    fn send(&mut self, path: &str, body: Option<&Value>) -> Option<(usize, Response)> {
+        let (key, give_up) = (self.unique().to_string(), self.timeline.now() + RESEND_FOR);
+        let mut gateway = self.home;
+        while self.timeline.now() < give_up {
+            let began = self.timeline.now();
+            let reply = self.attempt(gateway, |client| match body {
+                Some(body) => client.post(path).header("idempotency-key", &key).json(body),
+                None => client.get(path),
+            });
+            match reply {
+                Ok(reply) => return Some((gateway, reply)),
+                Err(detail) => {
+                    let is_excused = self.timeline.excuses(gateway, began, self.timeline.now());
+                    let severity = if is_excused { Severity::Excused } else { Severity::Unexcused };
+                    self.note(gateway, severity, detail);
+                }
+            }
+            gateway = (gateway + 1) % self.gateways.len();
+            sleep(RESEND_PAUSE);
+        }
+        None
+    }
+
+    /// Sends a request about a user, and records it. `understand` gets the status and the body,
+    /// and returns `None` for a reply that no state of the account could explain.
+    fn call<T: Clone>(
+        &mut self,
+        user: usize,
+        (path, body): (String, Option<Value>),
+        understand: impl FnOnce(u16, &Value) -> Option<T>,
+        action: impl FnOnce(Option<T>) -> Option<Action>,
+    ) -> Option<T> {
+        let (began, mut event_id) = (self.timeline.now(), None);
+        let answer = self.send(&path, body.as_ref()).and_then(|(gateway, reply)| {
+            let json = reply.json::<Value>().unwrap_or_default();
+            event_id = json["event_id"].as_str().map(str::to_owned);
+            understand(reply.status, &json).or_else(|| {
+                let detail = format!("{path} answered {}: {}", reply.status, reply.text());
+                self.note(gateway, Severity::WrongAnswer, detail);
+                None
+            })
+        });
+        if let Some(action) = action(answer.clone()) {
+            let (client, gateway, ended) = (self.id, self.home, self.timeline.now());
+            self.record.calls.push(Call { client, gateway, user, began, ended, action, event_id });
+        }
+        answer
+    }
+
+    /// Returns the credential's version.
+    pub fn read(&mut self, user: usize) -> Option<u64> {
+        let understand = |_, json: &Value| {
+            let (credential, logins) = (&json["credential"], json["login"]["count"].as_u64()?);
+            let password = credential["hash"].as_str()?.strip_prefix(HASH_SCHEME);
+            let password = password.map(str::parse).transpose().ok()?;
+            Some((credential["version"].as_u64()?, password, logins))
+                .filter(|_| json["id"] == user_id(user))
+        };
+        let action = |answer: Option<_>| {
+            answer.map(|(version, password, logins)| Action::Read { version, password, logins })
+        };
+        self.call(user, (path(user, ""), None), understand, action).map(|(version, ..)| version)
+    }
+
+    pub fn log_in_by_version(&mut self, user: usize, version: u64) {
+        let body = json!({"outcome": "success", "credential_version": version});
+        let understand = |_, json: &Value| json["event_id"].as_str().and(json["allowed"].as_bool());
+        let action = |allowed| Some(Action::TwoStepLogin { version, allowed });
+        self.call(user, (path(user, "/logins"), Some(body)), understand, action);
+    }
+
+    /// Returns the session, if the login is allowed.
+    pub fn log_in_by_password(&mut self, user: usize, password: Password) -> Option<String> {
+        let body = json!({"user": user_id(user), "password": text_of(password)});
+        let understand = |_, json: &Value| match json["session"].as_str() {
+            Some(session) => Some(Some(session.to_owned())),
+            None => is_refusal(json).then_some(None),
+        };
+        let action = |answer: Option<Option<String>>| {
+            Some(Action::OneStepLogin { password, allowed: answer.map(|it| it.is_some()) })
+        };
+        self.call(user, ("/v1/login".into(), Some(body)), understand, action).flatten()
+    }
+
+    /// An administrator's change.
+    pub fn set_password(&mut self, user: usize) {
+        let new = self.unique();
+        let body = json!({"password_hash": hash_of(new)});
+        let understand = |_, json: &Value| json["credential"]["version"].as_u64();
+        let action = |version| Some(Action::SetPassword { new, version });
+        self.call(user, (path(user, ""), Some(body)), understand, action);
+    }
+
+    /// A user's own change. Returns whether it was allowed, if that is known.
+    pub fn change_password(&mut self, user: usize, old: Password, new: Password) -> Option<bool> {
+        let body = json!({"old": text_of(old), "new": text_of(new)});
+        let understand =
+            |status, json: &Value| (status == 204 || is_refusal(json)).then_some(status == 204);
+        let action = |allowed| Some(Action::ChangePassword { old, new, allowed });
+        self.call(user, (path(user, "/password"), Some(body)), understand, action)
+    }
+}
+
+pub fn path(user: usize, rest: &str) -> String {
+    format!("/v1/users/{}{rest}", user_id(user))
+}
+
+fn is_refusal(json: &Value) -> bool {
+    json["type"] == "urn:authbase:login-refused"
+}

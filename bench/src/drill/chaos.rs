@@ -1,0 +1,163 @@
+//! Faults drawn from a seed, while regions are split, merged and moved.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::{self, sleep};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use authbase_client::Client;
+use rand::rngs::StdRng;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{RngExt, SeedableRng};
+use serde_json::{Value, json};
+
+use super::Plan;
+use super::faults::Fault::{self, *};
+use super::faults::{HOUR, HUNDRED_DAYS};
+use super::rig::{Layout, Region, Rig};
+use super::traffic::StopOnDrop;
+
+const RESHAPE_PAUSE: Duration = Duration::from_millis(150);
+
+/// Faults that are injected together, and how long they are held.
+type Round = (Vec<Fault>, Duration);
+
+pub fn run(rig: &mut Rig, plan: Plan) -> Result<()> {
+    let mut rng = StdRng::seed_from_u64(plan.seed);
+    let (reshaper_rng, rounds) =
+        (StdRng::from_rng(&mut rng), schedule(&mut rng, rig.layout, plan.length));
+    let names: Vec<_> = rig.nodes.iter().map(|node| node.name.clone()).collect();
+    let (client, is_over) = (rig.client()?, AtomicBool::new(false));
+    thread::scope(|scope| {
+        let stop = StopOnDrop(&is_over);
+        let reshaper = scope.spawn(|| keep_reshaping(&client, &names, reshaper_rng, &is_over));
+        let result = rounds.iter().try_for_each(|(faults, hold)| rig.suffer(faults, *hold));
+        drop(stop);
+        rig.reshapes = reshaper.join().expect("the reshaper does not panic");
+        result
+    })?;
+    for (index, node) in rig.nodes.iter().enumerate() {
+        let flips = rounds.iter().filter(|(faults, _)| faults.contains(&FlipInLog(index))).count();
+        ensure!(node.damage_found() == flips, "{} found damage that no fault made", node.name);
+    }
+    Ok(())
+}
+
+fn schedule(rng: &mut StdRng, layout: Layout, length: Duration) -> Vec<Round> {
+    let (mut rounds, mut left) = (Vec::new(), length);
+    while !left.is_zero() {
+        let mut nodes: Vec<_> = (0..layout.servers).collect();
+        nodes.shuffle(rng);
+        let mut faults = vec![draw(rng, layout, nodes[0], nodes[2])];
+        let second = draw(rng, layout, nodes[1], nodes[2]);
+        if rng.random_bool(0.4) && go_together(faults[0], second) {
+            faults.push(second);
+        }
+        // Most are short, so that healing meets a failover that is still under way.
+        let longest_ms = if rng.random_bool(0.3) { 5000 } else { 1500 };
+        let hold = left.min(Duration::from_millis(rng.random_range(100..longest_ms)));
+        left -= hold;
+        rounds.push((faults, hold));
+    }
+    rounds
+}
+
+fn draw(rng: &mut StdRng, layout: Layout, node: usize, other: usize) -> Fault {
+    let jump = *[HOUR, -HOUR, HUNDRED_DAYS].choose(rng).expect("there are some");
+    let mut faults = vec![
+        Kill(node),
+        Kill(node),
+        Pause(node),
+        Pause(node),
+        Terminate(node),
+        LoseDisk(node),
+        Isolate(node),
+        Isolate(node),
+        BlockCallsTo(node),
+        BlockCallsFrom(node),
+        Sever(node, other),
+        KillZooKeeper(0),
+        WipeZooKeeper,
+        JumpClock(node, jump),
+        FlipInLog(node),
+        KillAll,
+    ];
+    if layout.has_disk_images {
+        faults.extend([LowDisk(node), FullDisk(node), StallDisk(node), CutPower]);
+    }
+    *faults.choose(rng).expect("there are some")
+}
+
+/// Two lost disks could take a majority for good. A flip waits for writes, so it comes first.
+fn go_together(first: Fault, second: Fault) -> bool {
+    let is_on_zookeeper = |fault| matches!(fault, KillZooKeeper(_) | WipeZooKeeper);
+    !(first.stops_all()
+        || second.stops_all()
+        || second.destroys_data()
+        || (is_on_zookeeper(first) && is_on_zookeeper(second)))
+}
+
+/// Returns how many splits, merges and moves were completed. A fault may make any of them fail.
+fn keep_reshaping(
+    client: &Client,
+    names: &[String],
+    mut rng: StdRng,
+    is_over: &AtomicBool,
+) -> [u32; 3] {
+    let mut completed = [0; 3];
+    while !is_over.load(Relaxed) {
+        sleep(RESHAPE_PAUSE);
+        let regions = client.get("/v1/regions").send().and_then(|reply| reply.success()?.json());
+        let (regions, kind): (Vec<Region>, _) =
+            (regions.unwrap_or_default(), rng.random_range(0..3));
+        if let Some((path, body)) = reshape(kind, &regions, names, &mut rng) {
+            let reply = client.post(path).json(&body).send();
+            completed[kind] += u32::from(reply.is_ok_and(|reply| reply.status == 200));
+        }
+    }
+    completed
+}
+
+fn reshape(
+    kind: usize,
+    regions: &[Region],
+    names: &[String],
+    rng: &mut StdRng,
+) -> Option<(String, Value)> {
+    let users: Vec<_> = regions.iter().filter(|region| region.table == "users").collect();
+    let (region, verb, body) = match kind {
+        0 => {
+            let at = hex::encode(rng.random::<[u8; 2]>());
+            (*users.iter().rfind(|region| region.start < at)?, "split", json!({"at_hex": at}))
+        }
+        1 => {
+            let mut pair = users.windows(2).collect::<Vec<_>>().choose(rng)?.to_vec();
+            pair.shuffle(rng);
+            (pair[0], "merge", json!({"with": pair[1].id}))
+        }
+        _ => {
+            let region = regions.choose(rng)?;
+            let to = names.iter().find(|name| !region.replicas.contains(name))?;
+            (region, "move", json!({"from": region.replicas.choose(rng)?, "to": to}))
+        }
+    };
+    Some((format!("/v1/regions/{}/{verb}", region.id), body))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{CHAOS, find};
+    use super::*;
+
+    #[test]
+    fn a_seed_fixes_a_schedule_that_never_destroys_two_disks_at_once() {
+        let (layout, length) = (find(CHAOS).unwrap().layout, Duration::from_secs(600));
+        let rounds = |seed| schedule(&mut StdRng::seed_from_u64(seed), layout, length);
+        assert_eq!(rounds(1), rounds(1));
+        assert_ne!(rounds(1), rounds(2));
+        assert_eq!(rounds(1).iter().map(|(_, hold)| *hold).sum::<Duration>(), length);
+        for (faults, _) in rounds(1) {
+            assert!(faults.iter().filter(|fault| fault.destroys_data()).count() < 2, "{faults:?}");
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Failover drills: a real cluster, clients on every gateway, faults, and a verdict.
+//!
+//! - `scripts` and `chaos` say which `faults` hit the `rig`, and the `timeline` notes when.
+//! - `traffic` runs the clients; each `caller` records what it saw.
+//! - `history`, `audit`, `sessions` and `stall` judge that, for the `report` and its `page`.
+
+mod audit;
+mod caller;
+mod chaos;
+mod disk;
+mod faults;
+mod history;
+mod network;
+mod node;
+mod page;
+mod report;
+mod rig;
+mod scripts;
+mod sessions;
+mod stall;
+mod timeline;
+mod traffic;
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+pub use self::disk::keep_mounts_private;
+pub use self::report::Report;
+use self::rig::{Layout, Rig};
+use self::scripts::CLASSIC;
+pub use self::scripts::{CHAOS, DRILLS, Drill};
+use self::traffic::Traffic;
+
+/// Marks a folder as one that a later run may empty.
+const REPORT_PAGE: &str = "report.html";
+
+pub struct Options {
+    pub binary: PathBuf,
+    /// Each drill gets a folder in here.
+    pub output: PathBuf,
+    /// How long the faults last in all, if not the drill's own time.
+    pub seconds: Option<u32>,
+    /// Two-step logins a second, and as many authorisations.
+    pub rate: u32,
+    /// Leaves the faults that need root out of `chaos`.
+    pub no_root: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Plan {
+    length: Duration,
+    seed: u64,
+}
+
+impl Plan {
+    /// A paused gateway must not deliver a write later than the store remembers its ID.
+    const HOLD_MAX: Duration = Duration::from_secs(25);
+
+    /// How long to hold one of several faults.
+    fn share(self, faults: u32) -> Duration {
+        (self.length / faults).min(Self::HOLD_MAX)
+    }
+}
+
+pub fn find(name: &str) -> Option<&'static Drill> {
+    DRILLS.iter().find(|drill| drill.name == name)
+}
+
+impl Drill {
+    pub fn needs_root(&self, no_root: bool) -> bool {
+        self.layout.has_disk_images && !(no_root && self.name == CHAOS)
+    }
+
+    /// Writes the report, the history and the logs to the drill's folder. An error means that the
+    /// drill could not be run; a store that fails it gives a report.
+    pub fn run(&self, options: &Options, seed: u64) -> Result<Report> {
+        let (mut name, seconds) = (self.name.to_owned(), options.seconds.unwrap_or(self.seconds));
+        let mut command =
+            format!("authbase-bench drill {name} --seconds {seconds} --rate {}", options.rate);
+        if self.name == CHAOS {
+            name += &format!("-{seed}");
+            command +=
+                &format!(" --seed {seed}{}", if options.no_root { " --no-root" } else { "" });
+        }
+        eprintln!("{command}");
+        let folder = options.output.join(&name);
+        let data = fresh_folder(&folder)?;
+
+        let plan = Plan { length: Duration::from_secs(seconds.into()), seed };
+        let layout = Layout { has_disk_images: self.needs_root(options.no_root), ..self.layout };
+        let mut rig = Rig::start(&options.binary, layout, &self.flags(seconds), &folder, &data)
+            .with_context(|| format!("the cluster did not start; see {}", folder.display()))?;
+        let traffic = Traffic::prepare(&rig, options.rate.into(), plan.length, seed)?;
+        let (record, result) = traffic.run(&mut rig, |rig| (self.script)(rig, plan));
+        let mut report = Report { name, summary: self.summary, command, ..Report::default() };
+        report.judge(&mut rig, &record, result, &folder);
+        drop(rig);
+
+        write_lines(&folder.join("history.jsonl"), &record.calls)?;
+        write_lines(&folder.join("errors.jsonl"), &record.incidents)?;
+        fs::write(folder.join("report.json"), serde_json::to_string_pretty(&report)? + "\n")?;
+        fs::write(folder.join(REPORT_PAGE), page::render(&report))?;
+        if report.passed {
+            fs::remove_dir_all(data)?;
+        }
+        Ok(report)
+    }
+
+    /// Time-outs shrink with the drill, so that its faults still outlast them.
+    fn flags(&self, seconds: u32) -> Vec<String> {
+        match self.name {
+            CLASSIC => vec![format!("--repair-after={}s", (seconds / 5).clamp(1, 60))],
+            CHAOS => vec!["--repair-after=2s".into(), "--zookeeper-timeout=2s".into()],
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// Returns the folder for the servers' data.
+fn fresh_folder(folder: &Path) -> Result<PathBuf> {
+    if folder.join(REPORT_PAGE).exists() {
+        fs::remove_dir_all(folder)?;
+    }
+    folder.parent().map(fs::create_dir_all).transpose()?;
+    fs::create_dir(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    fs::write(folder.join(REPORT_PAGE), "This drill did not finish.\n")?;
+    fs::create_dir(folder.join("data"))?;
+    Ok(folder.join("data").canonicalize()?)
+}
+
+fn write_lines(path: &Path, items: &[impl Serialize]) -> Result<()> {
+    let mut file = BufWriter::new(File::create(path)?);
+    for item in items {
+        serde_json::to_writer(&mut file, item)?;
+        file.write_all(b"\n")?;
+    }
+    Ok(file.flush()?)
+}

@@ -1,0 +1,119 @@
+//! One server of a drill's cluster, with its own clock and disk.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use authbase_testbed::{Port, Process};
+
+use super::caller::HASH_SCHEME;
+use super::disk::Disk;
+
+pub struct Node {
+    pub name: String,
+    pub process: Process,
+    /// Of all its runs.
+    pub process_ids: Vec<u32>,
+    pub data: PathBuf,
+    pub clock_file: PathBuf,
+    /// After the process, which must be gone before its disk is unmounted.
+    pub disk: Option<Disk>,
+    pub http: Port,
+    pub _peer: Port,
+    /// False while the drill keeps it down. Any other exit fails the drill.
+    pub should_run: bool,
+}
+
+impl Node {
+    pub fn url(&self) -> String {
+        format!("http://{}", self.http.address())
+    }
+
+    pub fn kill(&mut self) -> Result<()> {
+        self.should_run = false;
+        self.process.kill()
+    }
+
+    pub fn revive(&mut self) -> Result<()> {
+        self.process.respawn()?;
+        self.should_run = true;
+        self.process_ids.push(self.process.id());
+        Ok(())
+    }
+
+    /// A killed process leaves libfaketime's shared memory behind, under its ID.
+    fn tidy_after_faketime(&self) {
+        for id in self.process_ids.iter().filter(|_| self.clock_file.exists()) {
+            for name in ["faketime_shm", "sem.faketime_sem"] {
+                fs::remove_file(format!("/dev/shm/{name}_{id}")).ok();
+            }
+        }
+    }
+
+    pub fn disk(&mut self) -> Result<&mut Disk> {
+        self.disk.as_mut().context("this drill has no disk images")
+    }
+
+    pub fn set_clock(&self, offset_seconds: i64) -> Result<()> {
+        write_clock(&self.clock_file, offset_seconds)
+    }
+
+    /// How often it has set damaged data aside.
+    pub fn damage_found(&self) -> usize {
+        self.process.log().matches("the damaged data is in").count()
+    }
+
+    /// The first password hash in the newest file of a kind that has one. In a log, damage there
+    /// cannot pass for a torn tail.
+    pub fn find_a_hash(&self, folder: &str, extension: &str) -> Result<Option<(PathBuf, usize)>> {
+        let entries = fs::read_dir(self.data.join(folder))?.flatten().map(|entry| entry.path());
+        let mut files: Vec<_> =
+            entries.filter(|path| path.extension() == Some(extension.as_ref())).collect();
+        files.sort();
+        Ok(files.into_iter().rev().find_map(|file| {
+            let at = memchr::memmem::find(&fs::read(&file).ok()?, HASH_SCHEME.as_bytes())?;
+            Some((file, at))
+        }))
+    }
+
+    pub fn flip_a_byte(&self, folder: &str, extension: &str) -> Result<()> {
+        let found = self.find_a_hash(folder, extension)?;
+        let (file, at) = found.with_context(|| format!("{} has no hash in {folder}", self.name))?;
+        let mut bytes = fs::read(&file)?;
+        bytes[at] ^= 1;
+        Ok(fs::write(file, bytes)?)
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        // A process that is blocked on a frozen disk cannot be killed.
+        self.disk.as_mut().map(Disk::thaw);
+        self.tidy_after_faketime();
+    }
+}
+
+/// Makes a process's wall clock follow a file. Its monotonic clock is left alone.
+pub fn fake_clock(command: &mut Command, clock_file: &Path) -> Result<()> {
+    let multiarch = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+    let library = [&multiarch, "/usr/lib64", "/usr/lib", "/usr/local/lib"]
+        .map(|folder| Path::new(folder).join("faketime/libfaketimeMT.so.1"))
+        .into_iter()
+        .find(|library| library.exists())
+        .context("clock jumps need libfaketime: run scripts/setup drills")?;
+    write_clock(clock_file, 0)?;
+    command.env("LD_PRELOAD", library).env("FAKETIME_TIMESTAMP_FILE", clock_file).envs([
+        ("FAKETIME_NO_CACHE", "1"),
+        ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
+        ("FAKETIME_FORCE_MONOTONIC_FIX", "0"),
+        ("NO_FAKE_STAT", "1"),
+    ]);
+    Ok(())
+}
+
+fn write_clock(clock_file: &Path, offset_seconds: i64) -> Result<()> {
+    let draft = clock_file.with_extension("draft");
+    fs::write(&draft, format!("{offset_seconds:+}\n"))?;
+    Ok(fs::rename(draft, clock_file)?)
+}

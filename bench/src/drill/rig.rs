@@ -1,0 +1,284 @@
+//! The cluster that a drill runs on, and what its master says of it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use authbase_client::{Client, Config};
+use authbase_testbed::{Admin, Cluster, Ensemble, Port, Process, authbase, wait_until};
+use serde::Deserialize;
+
+use super::disk::Disk;
+use super::network::{Network, ZOOKEEPER};
+use super::node::{Node, fake_clock};
+use super::timeline::Timeline;
+
+pub const DISK_RESERVE_BYTES: u64 = 256 << 20;
+const CATALOG: &str = "_catalog";
+
+#[derive(Clone, Copy)]
+pub struct Layout {
+    /// Each is a region server and a gateway.
+    pub servers: usize,
+    /// Processes that are only masters. With none, every server is a master too.
+    pub masters: usize,
+    pub zookeepers: usize,
+    pub has_proxies: bool,
+    pub has_fake_clocks: bool,
+    pub has_disk_images: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Region {
+    pub id: u64,
+    pub table: String,
+    pub start: String,
+    pub end: String,
+    pub leader: Option<String>,
+    pub replicas: Vec<String>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Status {
+    master: String,
+    servers: Vec<ServerStatus>,
+    under_replicated: usize,
+    leaderless: usize,
+}
+
+#[derive(Debug, Deserialize)]
+struct ServerStatus {
+    name: String,
+    live: bool,
+    replicas: usize,
+    problem: Option<String>,
+}
+
+pub struct Rig {
+    pub layout: Layout,
+    /// The servers, and then the masters.
+    pub nodes: Vec<Node>,
+    pub network: Network,
+    /// Has ZooKeeper and the secret. The members are in `nodes`.
+    pub cluster: Cluster,
+    pub timeline: Arc<Timeline>,
+    pub key: String,
+    /// Every shape that a region of `users` has been seen in.
+    pub regions_seen: Vec<Region>,
+    /// Splits, merges and moves that were completed.
+    pub reshapes: [u32; 3],
+    binary: PathBuf,
+}
+
+impl Rig {
+    /// Logs go to `logs`, and the servers' data to `data`.
+    pub fn start(
+        binary: &Path,
+        layout: Layout,
+        flags: &[String],
+        logs: &Path,
+        data: &Path,
+    ) -> Result<Self> {
+        let mut rig = Self {
+            layout,
+            nodes: Vec::new(),
+            network: Network::default(),
+            cluster: Cluster::empty(binary, Ensemble::start(layout.zookeepers)?)?,
+            timeline: Arc::new(Timeline::start()),
+            key: String::new(),
+            regions_seen: Vec::new(),
+            reshapes: [0; 3],
+            binary: binary.to_owned(),
+        };
+        rig.cluster.init()?;
+        let mut zookeeper = rig.cluster.zookeeper.address();
+        if layout.has_proxies {
+            zookeeper = rig.network.proxy(ZOOKEEPER, zookeeper.parse()?)?.to_string();
+        }
+        for _ in 0..layout.servers + layout.masters {
+            rig.add_node(&zookeeper, flags, logs, data)?;
+        }
+        rig.wait_until_ready()?;
+        let key = std::fs::read_to_string(rig.nodes[0].data.join("admin.key"))?;
+        rig.key = key.trim_end().to_owned();
+        rig.recover()?;
+        Ok(rig)
+    }
+
+    fn add_node(
+        &mut self,
+        zookeeper: &str,
+        flags: &[String],
+        logs: &Path,
+        data: &Path,
+    ) -> Result<()> {
+        let (index, layout) = (self.nodes.len(), self.layout);
+        let (name, roles) = match index.checked_sub(layout.servers) {
+            Some(master) => (format!("master{}", master + 1), "master"),
+            None if layout.masters > 0 => (format!("node{}", index + 1), "region-server,gateway"),
+            None => (format!("node{}", index + 1), "master,region-server,gateway"),
+        };
+        let (http, peer, home) = (Port::reserve()?, Port::reserve()?, data.join(&name));
+        let disk = layout.has_disk_images.then(|| Disk::create(&home)).transpose()?;
+        let (data, clock_file) = (home.join("data"), home.with_extension("clock"));
+
+        let mut command = authbase(&self.binary);
+        command.args(["serve", "--log-format=json", "--name", &name, "--roles", roles]);
+        command.arg("--data").arg(&data).arg("--cluster-secret").arg(self.cluster.secret_file());
+        command.args(flags).args([
+            format!("--zookeeper={zookeeper}/authbase"),
+            format!("--listen={}", http.address()),
+            format!("--peer-listen={}", peer.address()),
+            format!("--disk-reserve={}MiB", DISK_RESERVE_BYTES >> 20),
+            // The clients try replaced passwords on purpose.
+            "--lockout-failures=1000000".into(),
+        ]);
+        if layout.has_proxies {
+            command.arg(format!("--advertise={}", self.network.proxy(index, peer.address())?));
+        }
+        if layout.has_fake_clocks {
+            fake_clock(&mut command, &clock_file)?;
+        }
+        let process = Process::spawn(command, logs.join(format!("{name}.log")))?;
+        self.network.admit(index, process.id());
+        self.nodes.push(Node {
+            name,
+            process_ids: vec![process.id()],
+            process,
+            data,
+            clock_file,
+            disk,
+            http,
+            _peer: peer,
+            should_run: true,
+        });
+        Ok(())
+    }
+
+    /// Starts a node that the drill has stopped.
+    pub fn revive(&mut self, index: usize) -> Result<()> {
+        self.nodes[index].revive()?;
+        self.network.admit(index, self.nodes[index].process.id());
+        Ok(())
+    }
+
+    pub fn urls(&self) -> Vec<String> {
+        self.nodes[..self.layout.servers].iter().map(Node::url).collect()
+    }
+
+    /// Asks whichever gateway answers.
+    pub fn client(&self) -> Result<Client> {
+        let timeout = Duration::from_secs(10);
+        Ok(Client::new(Config {
+            key: Some(self.key.clone()),
+            timeout,
+            ..Config::new(self.urls())
+        })?)
+    }
+
+    /// The gateways that are up.
+    pub fn gateways(&self) -> Vec<usize> {
+        (0..self.layout.servers).filter(|&index| self.nodes[index].should_run).collect()
+    }
+
+    pub fn admin(&self) -> Admin {
+        let url = self.nodes[self.gateways()[0]].url();
+        Admin { binary: self.binary.clone(), url, key: self.key.clone() }
+    }
+
+    /// Fails if a node has stopped without the drill's doing.
+    pub fn check_nodes(&mut self) -> Result<()> {
+        for node in self.nodes.iter_mut().filter(|node| node.should_run) {
+            if !node.process.is_running() {
+                let log = node.process.log();
+                let tail: Vec<_> = log.lines().rev().take(3).collect();
+                bail!("{} stopped by itself. Its last lines: {}", node.name, tail.join(" | "));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn wait_until_ready(&mut self) -> Result<()> {
+        wait_until("every gateway is ready", || {
+            self.check_nodes()?;
+            Ok(self.gateways().iter().all(|&it| self.nodes[it].http.get("/readyz").is_some()))
+        })
+    }
+
+    /// Waits until the cluster is whole, after which the faults healed so far excuse nothing.
+    pub fn recover(&mut self) -> Result<()> {
+        let (client, mut last) = (self.client()?, String::new());
+        let whole = wait_until("the cluster is whole", || {
+            self.check_nodes()?;
+            let status = client.get("/v1/cluster").send().and_then(|it| it.success()?.json());
+            last = format!("{status:?}");
+            Ok(status.is_ok_and(|status| self.is_whole(&status)))
+        });
+        whole.map_err(|error| anyhow::anyhow!("{error}; the last status was {last}"))?;
+        self.wait_until_ready()?;
+        self.timeline.recover();
+        self.regions().map(drop)
+    }
+
+    fn is_whole(&self, status: &Status) -> bool {
+        let is_well = |name: &str| {
+            status.servers.iter().any(|it| it.name == name && it.live && it.problem.is_none())
+        };
+        let runs = |name: &str| self.nodes.iter().any(|it| it.name == name && it.should_run);
+        status.under_replicated + status.leaderless == 0
+            && self.nodes.iter().all(|node| !node.should_run || is_well(&node.name))
+            && status.servers.iter().all(|it| it.replicas == 0 || (it.live && runs(&it.name)))
+    }
+
+    fn ask<T: serde::de::DeserializeOwned>(&self, path: &str) -> Result<T> {
+        let (client, mut answer) = (self.client()?, None);
+        wait_until("the master answers", || {
+            answer = client.get(path).send().ok();
+            Ok(answer.is_some())
+        })?;
+        Ok(answer.expect("it was waited for").success()?.json()?)
+    }
+
+    pub fn regions(&mut self) -> Result<Vec<Region>> {
+        let regions: Vec<Region> = self.ask("/v1/regions")?;
+        self.regions_seen.extend(regions.iter().filter(|region| region.table == "users").cloned());
+        Ok(regions)
+    }
+
+    fn index_of(&self, name: &str) -> Result<usize> {
+        let index = self.nodes.iter().position(|node| node.name == name);
+        index.with_context(|| format!("the master names an unknown server, {name:?}"))
+    }
+
+    pub fn active_master(&self) -> Result<usize> {
+        self.index_of(&self.ask::<Status>("/v1/cluster")?.master)
+    }
+
+    pub fn catalog_leader(&mut self) -> Result<usize> {
+        self.leader_of_most(CATALOG)
+    }
+
+    /// The server whose loss the most logins would feel.
+    pub fn busiest(&mut self) -> Result<usize> {
+        self.leader_of_most("users")
+    }
+
+    fn leader_of_most(&mut self, table: &str) -> Result<usize> {
+        let mut leaders = Vec::new();
+        wait_until(&format!("a region of {table} has a leader"), || {
+            let regions = self.regions()?.into_iter().filter(|region| region.table == table);
+            leaders = regions.filter_map(|region| region.leader).collect();
+            Ok(!leaders.is_empty())
+        })?;
+        let led = |name: &&String| leaders.iter().filter(|other| other == name).count();
+        self.index_of(leaders.iter().max_by_key(led).expect("it was waited for"))
+    }
+
+    /// Runs `authbase check`, and returns how many replicas it compared.
+    pub fn check(&self) -> Result<u64> {
+        let report = self.admin().json(&["check"])?;
+        ensure!(report["problems"] == serde_json::json!([]), "authbase check: {report}");
+        report["replicas"].as_u64().context("authbase check printed no count of replicas")
+    }
+}

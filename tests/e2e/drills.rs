@@ -1,0 +1,47 @@
+//! Short failover drills that need no root. Nothing here judges speed.
+
+use std::fs;
+
+use authbase_bench::drill::{self, Options, Report};
+
+use crate::support::BINARY;
+
+/// A failed drill leaves its report, history and logs under `target/tmp/drills`.
+fn passes(name: &str, seconds: u32, seed: u64) -> Report {
+    let options = Options {
+        binary: BINARY.into(),
+        output: concat!(env!("CARGO_TARGET_TMPDIR"), "/drills").into(),
+        seconds: Some(seconds),
+        rate: 40,
+        no_root: true,
+    };
+    let report = drill::find(name).unwrap().run(&options, seed).unwrap();
+    let page = options.output.join(&report.name).join("report.html");
+    assert!(report.passed, "{}\nSee {}", report.verdict(), page.display());
+    let page = fs::read_to_string(page).unwrap();
+    assert!(!report.faults.is_empty());
+    assert!(report.faults.iter().all(|fault| page.contains(&fault.span.label)), "{page}");
+    report
+}
+
+#[test]
+fn logins_outlive_a_disk_and_then_the_master_with_the_catalogs_leader() {
+    let report = passes("classic", 4, 1);
+    assert!(report.faults.iter().all(|fault| !fault.span.harm.is_outage));
+}
+
+#[test]
+fn a_partition_gives_errors_but_never_a_stale_answer() {
+    let report = passes("partition", 4, 1);
+    assert!(report.total.excused_errors > 0, "the partition cut nothing");
+}
+
+#[test]
+fn a_replica_with_a_flipped_byte_is_replaced_from_its_peers() {
+    passes("flipped-byte", 1, 1);
+}
+
+#[test]
+fn a_short_run_of_chaos_loses_nothing() {
+    passes("chaos", 4, 1);
+}
