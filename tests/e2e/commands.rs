@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use authbase_accounts::{Time, totp};
-use authbase_testbed::{Act, Admin, Mock, Port};
+use authbase_testbed::{Act, Admin, Cluster, Mock, Port, Standalone, wait_until};
 use serde_json::{Value, json};
 
 use crate::support::{BINARY, PASSWORD, admin, run, store, text};
@@ -138,9 +138,7 @@ fn a_key_works_within_its_scope_until_it_is_revoked() -> Result<()> {
     with_key("status")?.fails(1, "scopes");
     assert_eq!(store.json(&words("key list"))?[0]["name"], "reader");
     store.json(&words("key revoke reader"))?;
-    authbase_testbed::wait_until("it is refused", || {
-        Ok(with_key("user list")?.stderr.contains("not revoked?"))
-    })
+    wait_until("it is refused", || Ok(with_key("user list")?.stderr.contains("not revoked?")))
 }
 
 #[test]
@@ -170,6 +168,38 @@ fn tables_and_regions_are_made_split_merged_and_checked() -> Result<()> {
         assert!(output.contains(shown), "{output}");
     }
     admin(&store, &words("table drop users"), "")?.fails(1, "error: ");
+    Ok(())
+}
+
+#[test]
+fn a_server_is_drained_undrained_and_given_a_replica() -> Result<()> {
+    let cluster = Cluster::start(BINARY, 4, &["--auto-balance", "false"])?;
+    let json = |line: &str| cluster.json(&words(line));
+    let shown = |line| admin(&cluster.members[0], &words(line), "").map(|ran| ran.succeeds());
+    json("drain node4")?;
+    assert!(shown("status")?.contains("live, drained") && !shown("regions")?.contains("node4"));
+    json("drain node4 --undo")?;
+    let region = &json("regions users")?[0]["id"];
+    let moved = json(&format!("move {region} --from node1 --to node4"))?[0]["replicas"].to_string();
+    assert!(moved.contains("node4") && !moved.contains("node1"), "{moved}");
+    Ok(())
+}
+
+#[test]
+fn a_self_signed_certificate_is_trusted_only_when_named() -> Result<()> {
+    let directory = tempfile::tempdir()?;
+    let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=authbase \
+        -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem";
+    run(Command::new("openssl").args(words(request)).current_dir(&directory), "")?.succeeds();
+    let [cert, key] =
+        ["cert", "key"].map(|name| format!("{}/{name}.pem", directory.path().display()));
+    let store = Standalone::spawn(BINARY, &["--tls-cert", &cert, "--tls-key", &key])?;
+    wait_until("it has a key", || Ok(store.admin_key().is_ok()))?;
+
+    let url = format!("https://{}", store.address());
+    admin(&store, &["status", "--url", &url, "--ca-file", &cert], "")?.succeeds();
+    let mut untrusting = store.admin()?.command(&["status", "--url", &url]);
+    run(untrusting.env("SSL_CERT_FILE", &cert), "")?.fails(1, "--ca-file");
     Ok(())
 }
 
