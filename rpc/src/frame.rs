@@ -22,7 +22,8 @@ const BUFFER_BYTES: usize = 64 << 10;
 pub enum CallerFrame {
     /// First on a connection: whom the caller means to reach.
     Hello(ClusterId, ServerId),
-    Ping,
+    /// With the caller's own ID.
+    Ping(ServerId),
     Call(u64, Request),
 }
 

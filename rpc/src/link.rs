@@ -15,7 +15,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tokio_rustls::client::TlsStream;
 
 use crate::frame::{CalleeFrame, CallerFrame, Inbox, Outbox};
-use crate::{ClusterId, Fault, Member, PeerTls, Request, Response, Vitals};
+use crate::{ClusterId, Fault, Member, PeerTls, Request, Response, ServerId, Vitals};
 
 const PING_INTERVAL: Duration = Duration::from_millis(40);
 /// Silence is counted in our own ticks, so a pause of this process blames no peer.
@@ -28,6 +28,7 @@ type Reply = Result<Response, Fault>;
 
 pub struct Link {
     pub member: Member,
+    me: ServerId,
     quiet_ticks: AtomicU32,
     state: Mutex<State>,
 }
@@ -45,13 +46,14 @@ struct State {
 #[derive(Clone, Copy)]
 pub struct Heard {
     pub fit: bool,
+    pub reaches_us: bool,
     /// The peer's clock less ours.
     pub clock_offset_ms: i64,
 }
 
 impl Link {
-    pub fn new(member: Member) -> Self {
-        Self { member, quiet_ticks: AtomicU32::new(0), state: Mutex::default() }
+    pub fn new(member: Member, me: ServerId) -> Self {
+        Self { member, me, quiet_ticks: AtomicU32::new(0), state: Mutex::default() }
     }
 
     /// `None` while the peer is silent.
@@ -136,12 +138,12 @@ impl Link {
         let mut inbox = Inbox::new(reader);
         loop {
             match inbox.next(|| self.quiet_ticks.store(0, Relaxed)).await? {
-                CalleeFrame::Pong(Vitals { fit, clock }) => {
+                CalleeFrame::Pong(Vitals { fit, reaches_you, clock }) => {
                     let now = Stamp::from_system_time(SystemTime::now());
                     let clock_offset_ms = clock.millis() as i64 - now.millis() as i64;
                     let mut state = self.state.lock();
                     state.outbox.get_or_insert_with(|| outbox.clone());
-                    state.heard = Some(Heard { fit, clock_offset_ms });
+                    state.heard = Some(Heard { fit, reaches_us: reaches_you, clock_offset_ms });
                 }
                 CalleeFrame::Reply(call, reply) => {
                     let caller = self.state.lock().waiting.remove(&call);
@@ -166,7 +168,7 @@ impl Link {
                 RECONNECT_AFTER_TICKS.. => return Err(io::ErrorKind::TimedOut.into()),
                 _ => {}
             }
-            outbox.push(&CallerFrame::Ping).ok();
+            outbox.push(&CallerFrame::Ping(self.me)).ok();
         }
     }
 }

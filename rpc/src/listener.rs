@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::io::AsyncRead;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -11,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::frame::{CalleeFrame, CallerFrame, Inbox, Outbox};
-use crate::{Fault, Peers};
+use crate::{Fault, Peers, RegionCall, Request};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 const HANDSHAKES_MAX: usize = 256;
@@ -80,18 +81,23 @@ async fn answer(
         };
         let reply = match frame {
             CallerFrame::Hello(..) => return Err(io::Error::other("a second greeting")),
-            CallerFrame::Ping => {
+            CallerFrame::Ping(caller) => {
                 idle.as_mut().reset(tokio::time::Instant::now() + IDLE_TIMEOUT);
-                CalleeFrame::Pong(peers.vitals())
+                CalleeFrame::Pong(peers.vitals(caller))
             }
             CallerFrame::Call(call, request) => match calls.clone().try_acquire_owned() {
                 Ok(permit) => {
+                    let is_read = matches!(request, Request::Region(_, RegionCall::Get(_)));
                     let (outbox, peers) = (outbox.clone(), peers.clone());
-                    tokio::spawn(async move {
+                    let mut answering = Box::pin(async move {
                         let reply = peers.call(peers.me().id, request).await;
                         outbox.push(&CalleeFrame::Reply(call, reply)).ok();
                         drop(permit);
                     });
+                    // Most reads are done at once, and need no task.
+                    if !is_read || (&mut answering).now_or_never().is_none() {
+                        tokio::spawn(answering);
+                    }
                     continue;
                 }
                 Err(_) => {

@@ -21,6 +21,8 @@ use crate::{ClusterId, Fault, Member, PeerTls, Request, Response, Role, ServerId
 pub struct Vitals {
     /// Whether it should lead regions.
     pub fit: bool,
+    /// Whether its own calls to the server that pinged are answered.
+    pub reaches_you: bool,
     pub clock: Stamp,
 }
 
@@ -85,7 +87,7 @@ impl Peers {
             !is_replaced
         });
         let (id, tls, cluster) = (member.id, self.tls.clone(), self.cluster);
-        let link = Arc::new(Link::new(member));
+        let link = Arc::new(Link::new(member, self.me.id));
         links.insert(id, link.clone());
         let task = tokio::spawn(async move { link.maintain(tls, cluster).await });
         tasks.insert(id, AbortOnDropHandle::new(task));
@@ -115,6 +117,12 @@ impl Peers {
         self.fitness(server) == Some(true)
     }
 
+    /// Whether a server is answering, but cannot call this one: the link works one way only.
+    pub fn cannot_call_back(&self, server: ServerId) -> bool {
+        let heard = self.links.load().get(&server).and_then(|link| link.heard());
+        heard.is_some_and(|heard| !heard.reaches_us)
+    }
+
     fn fitness(&self, server: ServerId) -> Option<bool> {
         if server == self.me.id {
             return Some(self.fit.load(Relaxed));
@@ -126,8 +134,12 @@ impl Peers {
         self.fit.store(fit, Relaxed);
     }
 
-    pub(crate) fn vitals(&self) -> Vitals {
-        Vitals { fit: self.fit.load(Relaxed), clock: Stamp::from_system_time(SystemTime::now()) }
+    pub(crate) fn vitals(&self, caller: ServerId) -> Vitals {
+        Vitals {
+            fit: self.fit.load(Relaxed),
+            reaches_you: self.is_answering(caller),
+            clock: Stamp::from_system_time(SystemTime::now()),
+        }
     }
 
     /// Each answering peer's clock less ours, in milliseconds.

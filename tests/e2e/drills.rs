@@ -37,6 +37,12 @@ fn a_partition_gives_errors_but_never_a_stale_answer() {
 }
 
 #[test]
+fn a_leader_whose_links_work_one_way_is_replaced() {
+    // Each fault outlasts a gateway's patience.
+    passes("one-way-partition", 10, 1);
+}
+
+#[test]
 fn a_replica_with_a_flipped_byte_is_replaced_from_its_peers() {
     passes("flipped-byte", 1, 1);
 }

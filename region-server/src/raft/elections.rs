@@ -20,6 +20,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// An unfit server leaves others this long to win first.
 const UNFIT_PAUSE: Duration = Duration::from_secs(1);
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(1);
+/// Longer than followers take to dial a leader again.
+const UNREACHED_PATIENCE: Duration = Duration::from_millis(300);
 
 pub struct Watch {
     vote: Option<Vote>,
@@ -27,12 +29,14 @@ pub struct Watch {
     /// When to send a heartbeat or, with no leader, to campaign.
     next_act: Instant,
     next_handover: Instant,
+    /// When this replica was last one that its peers could call.
+    reached: Instant,
 }
 
 impl Default for Watch {
     fn default() -> Self {
         let now = Instant::now();
-        Self { vote: None, vote_seen: now, next_act: now, next_handover: now }
+        Self { vote: None, vote_seen: now, next_act: now, next_handover: now, reached: now }
     }
 }
 
@@ -65,11 +69,18 @@ impl Group {
         if watch.vote.replace(metrics.vote) != Some(metrics.vote) {
             watch.vote_seen = now;
             watch.next_act = now + pause();
+            if metrics.state.is_leader() && metrics.membership_config.voter_ids().count() > 1 {
+                tracing::info!(region = %self.region, "now leading a region");
+            }
         }
         let is_due = now >= watch.next_act;
+        if !self.is_out_of_reach(metrics) {
+            watch.reached = now;
+        }
 
         if metrics.state.is_leader() {
-            if !is_fit && now >= watch.next_handover {
+            let should_leave = !is_fit || now > watch.reached + UNREACHED_PATIENCE;
+            if should_leave && now >= watch.next_handover {
                 watch.next_handover = now + HANDOVER_TIMEOUT;
                 return Some(Duty::HandOver);
             }
@@ -84,7 +95,7 @@ impl Group {
                 None
             }
             // Asking costs nothing until the lease ends, and then no time is lost.
-            Some(leader) if is_fit && !self.peers.is_answering(leader.0.server) => {
+            Some(leader) if is_fit && !self.is_in_touch(leader) => {
                 self.is_quorum_answering(metrics).then_some(Duty::Campaign)
             }
             _ => (is_due && self.is_quorum_answering(metrics)).then(|| {
@@ -99,8 +110,21 @@ impl Group {
         let heard = metrics.last_leader_contact.map_or(Duration::MAX, |at| at.elapsed());
         let server = leader.0.server;
         heard.min(vote_seen.elapsed()) < LEADER_TIMEOUT
-            && (self.peers.is_fit(server)
-                || (self.peers.is_answering(server) && !self.peers.is_fit(self.me.0.server)))
+            && self.is_in_touch(leader)
+            && (self.peers.is_fit(server) || !self.peers.is_fit(self.me.0.server))
+    }
+
+    /// A leader that answers pings but cannot call its followers commits nothing.
+    fn is_in_touch(&self, leader: Node) -> bool {
+        self.peers.is_answering(leader.0.server) && !self.peers.cannot_call_back(leader.0.server)
+    }
+
+    /// A leader that can call its followers, but that they cannot call, would keep its lease alive
+    /// and serve only its own gateway.
+    fn is_out_of_reach(&self, metrics: &RaftMetrics<Types>) -> bool {
+        let voters = || metrics.membership_config.voter_ids();
+        voters().filter(|it| self.peers.cannot_call_back(it.0.server)).count()
+            > voters().count() / 2
     }
 
     /// This replica's vote, if a candidate should be refused because the leader is well. An idle

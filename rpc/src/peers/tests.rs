@@ -89,3 +89,16 @@ async fn a_call_under_way_fails_when_its_server_dies() {
     assert!(matches!(reply, Err(Fault::NoAnswer(_))));
     assert!(!caller.peers.is_answering(ServerId(2)));
 }
+
+#[tokio::test]
+async fn a_caller_learns_whether_its_peer_can_call_back() {
+    let tls = new_tls();
+    let (one, other) = (node(1, 1, &tls).await, node(2, 1, &tls).await);
+    link(&one, &other).await;
+    assert!(one.peers.cannot_call_back(ServerId(2)));
+
+    link(&other, &one).await;
+    while one.peers.cannot_call_back(ServerId(2)) {
+        sleep(Duration::from_millis(5)).await;
+    }
+}
