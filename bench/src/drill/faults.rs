@@ -167,9 +167,9 @@ impl Rig {
 
     /// Leaves the faults in force for good. The cluster must become whole without their victims.
     pub fn abandon(&mut self, injected: Injected) -> Result<()> {
-        self.recover()?;
+        self.timeline.spans()[injected.span].is_for_good = true;
         self.timeline.heal(injected.span);
-        Ok(())
+        self.recover()
     }
 
     fn make(&mut self, fault: Fault) -> Result<()> {
@@ -229,12 +229,10 @@ impl Rig {
             LowDisk(node) => self.nodes[node].disk()?.make_room()?,
             FullDisk(node) => {
                 self.nodes[node].disk()?.make_room()?;
-                // One that has just met the full disk is still on its way out.
+                // One that has just met the full disk must not be taken for recovered.
                 sleep(Duration::from_millis(500));
-                if !self.nodes[node].process.is_running() {
-                    self.revive(node)?;
-                }
                 self.nodes[node].should_run = true;
+                self.nodes[node].had_full_disk = true;
             }
             StallDisk(node) => self.nodes[node].disk()?.thaw()?,
             KillAll => (0..self.nodes.len()).try_for_each(|node| self.revive(node))?,

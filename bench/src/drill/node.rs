@@ -23,6 +23,8 @@ pub struct Node {
     pub _peer: Port,
     /// False while the drill keeps it down. Any other exit fails the drill.
     pub should_run: bool,
+    /// Until the cluster is whole again, it may stop once for lack of space.
+    pub had_full_disk: bool,
 }
 
 impl Node {

@@ -46,6 +46,7 @@ pub fn render(report: &Report) -> String {
     let faults = (1..).zip(&report.faults).map(|(number, FaultReport { span, longest_stall })| {
         let [began, held] =
             [span.began, span.healed - span.began].map(|it| format!("{:.1}&nbsp;s", seconds(it)));
+        let held = if span.is_for_good { "ever".into() } else { held };
         let allowed =
             if span.harm.is_outage { " <span class='note'>(may cost a quorum)</span>" } else { "" };
         let row = [number.to_string(), escape(&span.label) + allowed, began, held];

@@ -134,10 +134,13 @@ impl Report {
         let (milestones, end) = (Milestones::of(rig), rig.timeline.now());
         self.longest_stall = milestones.longest_stall(rig, calls, 0, end);
         let spans = rig.timeline.spans().clone();
-        for span in spans {
+        for span in &spans {
+            // A call may be under way already, but not one that an earlier fault held up.
+            let earlier = spans.iter().map(|it| it.recovered).filter(|&at| at <= span.began);
+            let from = earlier.fold(span.began - SECOND, Micros::max);
             let recovered = span.recovered.min(end);
-            let span = Span { healed: span.healed.min(end), recovered, ..span };
-            let longest_stall = milestones.longest_stall(rig, calls, span.began, recovered);
+            let span = Span { healed: span.healed.min(end), recovered, ..span.clone() };
+            let longest_stall = milestones.longest_stall(rig, calls, from, recovered);
             self.faults.push(FaultReport { span, longest_stall });
         }
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use authbase_client::{Client, Config};
 use authbase_testbed::{Admin, Cluster, Ensemble, Port, Process, authbase, wait_until};
 use serde::Deserialize;
@@ -152,6 +152,7 @@ impl Rig {
             http,
             _peer: peer,
             should_run: true,
+            had_full_disk: false,
         });
         Ok(())
     }
@@ -189,12 +190,16 @@ impl Rig {
 
     /// Fails if a node has stopped without the drill's doing.
     pub fn check_nodes(&mut self) -> Result<()> {
-        for node in self.nodes.iter_mut().filter(|node| node.should_run) {
-            if !node.process.is_running() {
-                let log = node.process.log();
-                let tail: Vec<_> = log.lines().rev().take(3).collect();
-                bail!("{} stopped by itself. Its last lines: {}", node.name, tail.join(" | "));
+        for index in 0..self.nodes.len() {
+            let node = &mut self.nodes[index];
+            if !node.should_run || node.process.is_running() {
+                continue;
             }
+            let log = node.process.log();
+            let tail = log.lines().rev().take(3).collect::<Vec<_>>().join(" | ");
+            let ran_out = std::mem::take(&mut node.had_full_disk) && tail.contains("No space left");
+            ensure!(ran_out, "{} stopped by itself. Its last lines: {tail}", node.name);
+            self.revive(index)?;
         }
         Ok(())
     }
@@ -218,6 +223,7 @@ impl Rig {
         whole.map_err(|error| anyhow::anyhow!("{error}; the last status was {last}"))?;
         self.wait_until_ready()?;
         self.timeline.recover();
+        self.nodes.iter_mut().for_each(|node| node.had_full_disk = false);
         self.regions().map(drop)
     }
 

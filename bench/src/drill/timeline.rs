@@ -28,6 +28,8 @@ pub struct Span {
     pub healed: Micros,
     /// When the cluster was whole again. The harm lasts until then.
     pub recovered: Micros,
+    /// Its victims never return, so their gateways stay excused.
+    pub is_for_good: bool,
     pub harm: Harm,
 }
 
@@ -57,7 +59,14 @@ impl Timeline {
     /// Returns the span's index.
     pub fn begin(&self, label: String, harm: Harm) -> usize {
         let mut spans = self.spans();
-        spans.push(Span { label, began: self.now(), healed: NEVER, recovered: NEVER, harm });
+        spans.push(Span {
+            label,
+            began: self.now(),
+            healed: NEVER,
+            recovered: NEVER,
+            is_for_good: false,
+            harm,
+        });
         spans.len() - 1
     }
 
@@ -74,7 +83,8 @@ impl Timeline {
 
     /// Whether some harm in force between two times passes a test.
     pub fn any(&self, from: Micros, to: Micros, test: impl Fn(&Harm) -> bool) -> bool {
-        self.spans().iter().any(|it| it.began <= to && from <= it.recovered && test(&it.harm))
+        let overlaps = |it: &Span| it.began <= to && (from <= it.recovered || it.is_for_good);
+        self.spans().iter().any(|span| overlaps(span) && test(&span.harm))
     }
 
     pub fn is_harmed(&self, server: usize) -> bool {
