@@ -45,6 +45,7 @@ bench: build modules ## Measure authbase and its peers, into target/bench
 	$(RELEASE)/authbase-bench login
 	$(RELEASE)/authbase-bench peers
 	$(RELEASE)/authbase-bench modules
+	$(RELEASE)/authbase-bench backup
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' Makefile

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::{Args, Command, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 
-use crate::commands::{Admin, AdminCommand, Connection};
+use crate::commands::{Admin, AdminCommand, Connection, backup};
 use crate::settings::ServeFlags;
 use crate::{logging, output, serve};
 
@@ -53,6 +53,10 @@ enum Action {
     },
     #[command(flatten)]
     Admin(Box<AdminCommand>),
+    /// Check every file of a backup; it needs no store
+    VerifyBackup(backup::Verify),
+    /// Make a backup from stopped servers' data, after a majority of replicas is lost
+    Salvage(backup::Salvage),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  \
         authbase completions bash > ~/.local/share/bash-completion/completions/authbase")]
@@ -73,6 +77,9 @@ fn command() -> Command {
     let hidden: Vec<_> = flags.get_arguments().map(|flag| flag.clone().hide(true)).collect();
     Cli::command().mut_subcommands(|command| match command.get_name() {
         name if AdminCommand::has_subcommand(name) => command,
+        "verify-backup" | "salvage" => {
+            command.args(hidden.iter().filter(|flag| flag.get_id() != "json"))
+        }
         _ => command.args(&hidden),
     })
 }
@@ -90,6 +97,8 @@ pub fn run() -> Result<()> {
         Action::NewSecret { file } => serve::new_secret(&file),
         Action::Init { zookeeper, cluster_secret } => serve::init(&zookeeper, &cluster_secret),
         Action::Admin(command) => Admin::connect(connection)?.run(*command),
+        Action::VerifyBackup(command) => command.run(connection.json),
+        Action::Salvage(command) => command.run(connection.json),
         Action::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut command(), "authbase", &mut script);

@@ -67,6 +67,9 @@ impl Accounts {
     pub async fn open(router: Router, root_key: &str, config: Config) -> Result<Self, OpenError> {
         let tables = tables::open(&router, &config).await?;
         let Config { gateway, policy, event_days, .. } = config;
+        let keys = Keys::new(router.clone(), tables.keys, root_key, policy.stale_bound);
+        // Before any request, which must not get past a restore under way.
+        keys.read().await?;
         let no_threads =
             |error| OpenError::Fatal(format!("cannot start a hashing thread: {error}"));
         Ok(Self {
@@ -76,7 +79,7 @@ impl Accounts {
             hashing: HashingPool::start().map_err(no_threads)?,
             throttle: Throttle::new(&policy),
             sessions: Sessions::new(&tables.session_key, policy.session_duration),
-            keys: Keys::new(router.clone(), tables.keys, root_key, policy.stale_bound),
+            keys,
             router,
             gateway,
             policy,

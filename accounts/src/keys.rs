@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use authbase_model::Condition::{Absent, Present};
 use authbase_model::{Cell, Column, Mutation, Op, Outcome, Row, Table};
-use authbase_router::Router;
+use authbase_router::{Router, StoreError};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::{Notify, watch};
@@ -17,7 +18,9 @@ use crate::secret::{keyed_hash, random_bytes};
 use crate::{Error, Request, Secret, Time};
 
 pub(crate) const FAMILY: &str = "_";
-const ROW: &[u8] = b"keys";
+pub const ROW: &[u8] = b"keys";
+/// In the row while the store is being restored. No key can have this name.
+pub const RESTORE_MARK: Column<'_> = Column::new(FAMILY.as_bytes(), b".restore");
 const FORMAT: u8 = 1;
 const PREFIX: &str = "ab_";
 const ROOT_NAME: &str = "root";
@@ -101,6 +104,7 @@ pub struct Keys {
     root: (KeyDigest, Arc<ApiKey>),
     stale_bound: Duration,
     known: ArcSwap<Known>,
+    is_restoring: AtomicBool,
     wanted: Notify,
     /// When the last successful read began.
     reread: watch::Sender<Option<Instant>>,
@@ -115,8 +119,8 @@ impl Keys {
     ) -> Self {
         let digest = Sha256::digest(root).into();
         let root = (digest, Arc::new(ApiKey::new(ROOT_NAME, &digest, vec![Scope::Admin], None)));
-        let (known, wanted, reread) = Default::default();
-        Self { router, table, root, stale_bound, known, wanted, reread }
+        let (known, is_restoring, wanted, reread) = Default::default();
+        Self { router, table, root, stale_bound, known, is_restoring, wanted, reread }
     }
 
     /// `None` if there is no such key. A known key is answered from memory.
@@ -150,8 +154,13 @@ impl Keys {
         self.is_fresh(&self.known.load())
     }
 
+    /// As of the last read.
+    pub fn is_restoring(&self) -> bool {
+        self.is_restoring.load(Ordering::Acquire)
+    }
+
     /// Waits for a read that began after this call.
-    async fn catch_up(&self) -> Result<(), Error> {
+    pub async fn catch_up(&self) -> Result<(), Error> {
         let (now, mut reads) = (Some(Instant::now()), self.reread.subscribe());
         self.wanted.notify_one();
         match timeout(REREAD_PATIENCE, reads.wait_for(|began| *began >= now)).await {
@@ -160,20 +169,26 @@ impl Keys {
         }
     }
 
+    pub(crate) async fn read(&self) -> Result<(), StoreError> {
+        let as_of = Some(Instant::now());
+        let row = self.router.get(&self.table, ROW).await?;
+        let old = self.known.load_full();
+        let by_digest = if row == old.row {
+            old.by_digest.clone()
+        } else {
+            let keys = row.cells().filter_map(decode);
+            Arc::new(keys.map(|(stored, key)| (stored.digest, key.into())).collect())
+        };
+        let is_restoring = row.cell(RESTORE_MARK).is_some();
+        self.known.store(Arc::new(Known { row, by_digest, as_of }));
+        self.is_restoring.store(is_restoring, Ordering::Release);
+        self.reread.send_replace(as_of);
+        Ok(())
+    }
+
     pub(crate) async fn follow(&self) {
         loop {
-            let as_of = Some(Instant::now());
-            if let Ok(row) = self.router.get(&self.table, ROW).await {
-                let old = self.known.load_full();
-                let by_digest = if row == old.row {
-                    old.by_digest.clone()
-                } else {
-                    let keys = row.cells().filter_map(decode);
-                    Arc::new(keys.map(|(stored, key)| (stored.digest, key.into())).collect())
-                };
-                self.known.store(Arc::new(Known { row, by_digest, as_of }));
-                self.reread.send_replace(as_of);
-            }
+            self.read().await.ok();
             sleep(REREAD_GAP).await;
             timeout(REREAD_PERIOD - REREAD_GAP, self.wanted.notified()).await.ok();
         }

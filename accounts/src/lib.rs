@@ -34,7 +34,7 @@ pub use event::{Event, EventId, LockoutPolicy, Method, PasswordOutcome, Reason};
 pub use explain::{Explanation, Obstacle};
 pub use fields::{AttributeValue, Attributes, UserEdit, present};
 pub use id::{ID_BYTES_MAX, InvalidId, UserId};
-pub use keys::{ApiKey, Keys, NewKey, Scope};
+pub use keys::{ApiKey, Keys, NewKey, RESTORE_MARK, ROW as KEYS_ROW, Scope};
 pub use login::{Attempt, Verdict};
 pub use policy::Policy;
 pub use secret::{Secret, keyed_hash};

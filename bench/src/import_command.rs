@@ -7,19 +7,26 @@ use std::path::PathBuf;
 use anyhow::Result;
 use authbase_bench::{import, report};
 use clap::{Args, value_parser};
-use serde_json::json;
+use serde_json::{Value, json};
 
 #[derive(Args)]
 pub struct Import {
-    /// People in the LDIF file
-    #[arg(long, default_value_t = 1_000_000, value_parser = value_parser!(u32).range(1..))]
-    users: u32,
-    /// Loads by each system
-    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
-    rounds: u32,
+    #[command(flatten)]
+    options: BulkOptions,
     /// Leave slapadd out
     #[arg(long)]
     no_peer: bool,
+}
+
+/// For the measurements that move a whole store.
+#[derive(Args)]
+pub struct BulkOptions {
+    /// How many users
+    #[arg(long, default_value_t = 1_000_000, value_parser = value_parser!(u32).range(1..))]
+    pub users: u32,
+    /// How many times to measure
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
+    pub rounds: u32,
     /// The authbase binary [default: the one beside this program]
     #[arg(long, value_name = "FILE")]
     authbase: Option<PathBuf>,
@@ -34,14 +41,26 @@ pub struct Import {
     json: bool,
 }
 
-impl Import {
-    pub fn run(&self) -> Result<()> {
+impl BulkOptions {
+    /// The binary, and the flags for `serve`.
+    pub fn prepare(&self) -> Result<(PathBuf, Vec<&str>)> {
         crate::keep_data_in(&self.output)?;
         let binary = crate::find_binary(self.authbase.clone())?;
-        let flags: Vec<_> = self.serve_flag.iter().map(String::as_str).collect();
-        let loads = import::run(&binary, &flags, self.users, self.rounds, !self.no_peer)?;
-        let json = format!("{:#}\n", json!({"format_version": 1, "loads": loads}));
-        fs::write(self.output.join("import.json"), &json)?;
+        Ok((binary, self.serve_flag.iter().map(String::as_str).collect()))
+    }
+
+    pub fn publish(&self, name: &str, results: &Value, table: String) -> Result<()> {
+        let json = format!("{results:#}\n");
+        fs::write(self.output.join(name).with_extension("json"), &json)?;
+        Ok(io::stdout().write_all(if self.json { json } else { table }.as_bytes())?)
+    }
+}
+
+impl Import {
+    pub fn run(&self) -> Result<()> {
+        let options = &self.options;
+        let (binary, flags) = options.prepare()?;
+        let loads = import::run(&binary, &flags, options.users, options.rounds, !self.no_peer)?;
 
         let whole = |value: Option<f64>| value.map_or("-".into(), |value| format!("{value:.0}"));
         let rows = loads.iter().map(|load| {
@@ -55,7 +74,7 @@ impl Import {
                 ("Server MiB", whole(load.server_peak_mib)),
             ]
         });
-        let shown = if self.json { json } else { report::table(rows) };
-        Ok(io::stdout().write_all(shown.as_bytes())?)
+        let table = report::table(rows);
+        options.publish("import", &json!({"format_version": 1, "loads": loads}), table)
     }
 }

@@ -6,6 +6,7 @@
 //! - [`report`] shows the answers.
 //! - [`drill`] puts a cluster through faults, and judges what its clients saw.
 
+pub mod backup;
 pub mod chart;
 pub mod drill;
 pub mod import;

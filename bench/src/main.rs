@@ -1,5 +1,6 @@
 //! `authbase-bench`: starts the systems that each part needs, and reports.
 
+mod backup_command;
 mod drill_command;
 mod import_command;
 mod modules_command;
@@ -29,6 +30,7 @@ fn main() -> Result<()> {
     let (name, common) = match &command {
         Command::Login(login) => ("login", &login.common),
         Command::Peers(peers) => ("peers", &peers.common),
+        Command::Backup(backup) => return backup.run(),
         Command::Drill(drill) => return drill.run(),
         Command::Import(import) => return import.run(),
         Command::Modules(modules) => return modules.run(),
@@ -37,7 +39,9 @@ fn main() -> Result<()> {
     let result = match &command {
         Command::Login(login) => bench.login(login),
         Command::Peers(peers) => bench.peers(peers),
-        Command::Drill(_) | Command::Import(_) | Command::Modules(_) => unreachable!("it has run"),
+        Command::Backup(_) | Command::Drill(_) | Command::Import(_) | Command::Modules(_) => {
+            unreachable!("it has run")
+        }
     };
     // The parts that finished are worth having even if a later one failed.
     if bench.report.is_empty() {

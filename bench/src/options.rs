@@ -19,6 +19,8 @@ pub enum Command {
     Drill(crate::drill_command::DrillCommand),
     /// One LDIF file loaded by authbase import and by OpenLDAP's slapadd
     Import(crate::import_command::Import),
+    /// Backup and restore times, and the rate of logins during a backup
+    Backup(crate::backup_command::Backup),
     /// The C example behind a slow link, and /v1/authorize beside nginx
     Modules(crate::modules_command::ModulesCommand),
 }

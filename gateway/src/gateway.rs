@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use authbase_accounts::{Accounts, Config, OpenError, Policy};
 use authbase_router::Router;
+use futures_util::future::join;
 use http::header::CONNECTION;
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::Either;
@@ -16,7 +17,9 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
-use crate::listener::{Listener, ReplyBody, Service};
+use crate::backup;
+use crate::hbase::{self, Hbase, Origin};
+use crate::listener::{ErrorForm, Listener, ReplyBody, Service};
 use crate::problem::Problem;
 use crate::reply::{self, Reply};
 use crate::routes::Routes;
@@ -33,6 +36,8 @@ pub struct Settings {
     /// Recorded in login events.
     pub name: String,
     pub listen: SocketAddr,
+    /// Where to speak HBase's REST protocol, under the same rules for TLS.
+    pub hbase_listen: Option<SocketAddr>,
     pub tls: Option<TlsFiles>,
     /// The operator states that a proxy ends TLS.
     pub behind_tls_proxy: bool,
@@ -56,17 +61,25 @@ pub struct StartError(pub(crate) String);
 
 pub struct Gateway {
     listener: Listener,
+    hbase: Option<(Listener, Origin)>,
     config: Config,
 }
 
 impl Gateway {
     /// Checks the settings and takes the address. It needs a runtime, and no store.
     pub fn bind(settings: Settings) -> Result<Self, StartError> {
-        let Settings { name, listen, tls, behind_tls_proxy, hash_prefix, event_days, policy } =
+        let Settings { name, tls, behind_tls_proxy, hash_prefix, event_days, policy, .. } =
             settings;
         let config = Config { gateway: name, hash_prefix, event_days, policy };
         config.validate().map_err(StartError)?;
-        Ok(Self { listener: Listener::bind(listen, tls.as_ref(), behind_tls_proxy)?, config })
+        let bind = |address| Listener::bind(address, tls.as_ref(), behind_tls_proxy);
+        let listener = bind(settings.listen)?;
+        let hbase = settings.hbase_listen.map(bind).transpose()?.map(|listener| {
+            let is_https = tls.is_some() || behind_tls_proxy;
+            let origin = Origin { address: listener.local_addr(), is_https };
+            (listener, origin)
+        });
+        Ok(Self { listener, hbase, config })
     }
 
     pub fn local_addr(&self) -> SocketAddr {
@@ -81,20 +94,30 @@ impl Gateway {
         shutdown: CancellationToken,
     ) -> Result<(), StartError> {
         let front = Arc::new(Front::default());
-        let drained = async {
+        let drained = || async {
             shutdown.cancelled().await;
             front.draining.store(true, Relaxed);
             sleep(DRAIN_NOTICE).await;
         };
+        let (hbase_listener, hbase_origin) = self.hbase.unzip();
+        let serve_hbase = async {
+            if let Some(listener) = hbase_listener {
+                listener.serve(Arc::new(HbaseFront(front.clone())), drained()).await;
+            }
+        };
+        let serve = join(self.listener.serve(front.clone(), drained()), serve_hbase);
         let stay_current = async {
             let (router, root_key) = store.await;
             let app = Arc::new(App::new(open(&router, &root_key, &self.config).await?));
+            if let Some(origin) = hbase_origin {
+                front.hbase.get_or_init(|| Hbase::new(app.clone(), origin));
+            }
             front.routes.get_or_init(|| Routes::new(app.clone()));
             app.accounts.follow().await;
             Ok(())
         };
         tokio::select! {
-            () = self.listener.serve(front.clone(), drained) => Ok(()),
+            _ = serve => Ok(()),
             result = stay_current => result,
         }
     }
@@ -119,10 +142,17 @@ async fn open(router: &Router, root_key: &str, config: &Config) -> Result<Accoun
 #[derive(Default)]
 struct Front {
     routes: OnceLock<Routes>,
+    hbase: OnceLock<Hbase>,
     draining: AtomicBool,
 }
 
 impl Front {
+    fn give_notice(&self, reply: &mut Response<ReplyBody>) {
+        if self.draining.load(Relaxed) {
+            reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+    }
+
     fn readiness(&self) -> Reply {
         let trouble = match self.routes.get() {
             _ if self.draining.load(Relaxed) => "the gateway is stopping",
@@ -142,13 +172,32 @@ impl Service for Front {
     async fn answer(&self, request: Request<Incoming>) -> Response<ReplyBody> {
         let mut reply = match (request.uri().path(), self.routes.get()) {
             ("/healthz", _) => healthy().map(Either::Left),
+            (path, Some(routes))
+                if routes.app.accounts.keys().is_restoring()
+                    && !backup::is_open_during_restore(path) =>
+            {
+                backup::being_restored().into_reply().map(Either::Left)
+            }
             ("/readyz", _) => self.readiness().map(Either::Left),
             (_, None) => Problem::unavailable(NO_STORE).into_reply().map(Either::Left),
             (_, Some(routes)) => routes.answer(request).await,
         };
-        if self.draining.load(Relaxed) {
-            reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-        }
+        self.give_notice(&mut reply);
+        reply
+    }
+}
+
+struct HbaseFront(Arc<Front>);
+
+impl Service for HbaseFront {
+    const ERRORS: ErrorForm = ErrorForm::PlainText;
+
+    async fn answer(&self, request: Request<Incoming>) -> Response<ReplyBody> {
+        let mut reply = match self.0.hbase.get() {
+            Some(hbase) => hbase.answer(request).await,
+            None => hbase::refusal(Problem::unavailable(NO_STORE)),
+        };
+        self.0.give_notice(&mut reply);
         reply
     }
 }

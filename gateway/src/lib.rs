@@ -1,9 +1,12 @@
 //! The HTTP interface. It parses, checks keys and replies; decisions are made in `accounts`.
 
 mod app;
+mod backup;
 mod body;
 mod call;
+mod exchange;
 mod gateway;
+mod hbase;
 mod import;
 mod listener;
 mod problem;

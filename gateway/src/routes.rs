@@ -13,7 +13,9 @@ use hyper::body::Incoming;
 use tower::ServiceExt;
 
 use crate::app::App;
+use crate::backup;
 use crate::call::{Call, dispatch};
+use crate::exchange;
 use crate::import;
 use crate::listener::ReplyBody;
 use crate::problem::Problem;
@@ -22,6 +24,7 @@ use crate::v1::{cluster, events, keys, logins, sessions, tables, totp, users};
 
 const ADMIN: &[Scope] = &[Scope::Admin];
 const LOGIN: &[Scope] = &[Scope::Login];
+const METRICS: &[Scope] = &[Scope::Metrics];
 const MODULE: &[Scope] = &[Scope::Module];
 const MODULE_OR_READ: &[Scope] = &[Scope::Module, Scope::Read];
 const READ: &[Scope] = &[Scope::Read];
@@ -84,6 +87,23 @@ fn table() -> Router<Arc<App>> {
         .route("/v1/import", post(keyed(ADMIN, import::import)))
         .route("/v1/export", get(keyed(ADMIN, import::export)))
         .route("/v1/census", get(keyed(ADMIN, import::census)))
+        .route("/v1/backup", get(keyed(ADMIN, backup::plan)))
+        .route("/v1/backup/pages", post(keyed(ADMIN, backup::read_page)))
+        .route("/v1/restore", post(keyed(ADMIN, backup::begin_restore)))
+        .route("/v1/restore/pages", post(keyed(ADMIN, backup::restore_page)))
+        .route("/v1/restore/finish", post(keyed(ADMIN, backup::finish_restore)))
+        .route("/v1/tasks", get(keyed(ADMIN, exchange::list)))
+        .route("/v1/tasks", post(keyed(ADMIN, exchange::add)))
+        .route("/v1/tasks/{name}", delete(keyed(ADMIN, exchange::remove)))
+        .route("/v1/tasks/{name}/pause", post(keyed(ADMIN, exchange::pause)))
+        .route("/v1/tasks/{name}/resume", post(keyed(ADMIN, exchange::resume)))
+        .route("/v1/tasks/{name}/jobs", post(keyed(ADMIN, exchange::ask)))
+        .route("/v1/tasks/{name}/jobs/{id}", get(keyed(ADMIN, exchange::answer)))
+        .route("/v1/tasks/{name}/contract", get(keyed(ADMIN, exchange::contract)))
+        .route("/v1/tasks/{name}/contract", post(keyed(ADMIN, exchange::accept_contract)))
+        .route("/v1/tasks/{name}/contract/check", post(keyed(ADMIN, exchange::check_contract)))
+        .route("/v1/events/{id}/exports", get(keyed(ADMIN, exchange::deliveries)))
+        .route("/metrics", get(keyed(METRICS, exchange::metrics)))
         .route("/v1/keys", get(keyed(ADMIN, keys::list)))
         .route("/v1/keys", post(keyed(ADMIN, keys::create)))
         .route("/v1/keys/{name}", delete(keyed(ADMIN, keys::revoke)))

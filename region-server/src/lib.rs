@@ -16,4 +16,5 @@ mod transfer;
 mod upkeep;
 
 pub use failure::Failure;
+pub use raft::{Remains, Survivor};
 pub use server::{RegionServer, Settings};

@@ -141,7 +141,7 @@ impl Server {
 }
 
 /// Depends on replicated state alone, so every replica decides alike.
-fn is_allowed(meta: &Meta, command: &Command) -> bool {
+pub fn is_allowed(meta: &Meta, command: &Command) -> bool {
     let region = &meta.region;
     let servers = |region: &Region| {
         let mut servers: Vec<_> = region.replicas().map(|replica| replica.server).collect();

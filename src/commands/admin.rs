@@ -34,7 +34,7 @@ pub struct Connection {
     ca_file: Option<PathBuf>,
     /// Print JSON
     #[arg(long, global = true)]
-    json: bool,
+    pub json: bool,
 }
 
 impl Connection {

@@ -1,8 +1,10 @@
 //! The admin commands. Each talks HTTP to a gateway, and prints text or JSON.
 
 mod admin;
+pub mod backup;
 mod census;
 mod cluster;
+mod exchange;
 mod export;
 mod import;
 mod key;
@@ -26,6 +28,10 @@ pub enum AdminCommand {
     Import(import::Import),
     /// Write every user, with hashes and second factors, as JSON Lines
     Export(export::Export),
+    /// Copy a running store to a folder or to S3
+    Backup(backup::Backup),
+    /// Put a backup into a running, empty store
+    Restore(backup::Restore),
     /// Create, list and revoke API keys
     #[command(subcommand)]
     Key(key::KeyCommand),
@@ -34,6 +40,8 @@ pub enum AdminCommand {
     Table(table::TableCommand),
     #[command(flatten)]
     Cluster(cluster::ClusterCommand),
+    #[command(flatten)]
+    Exchange(exchange::ExchangeCommand),
 }
 
 impl AdminCommand {
@@ -42,9 +50,12 @@ impl AdminCommand {
             Self::User(command) => command.run(admin),
             Self::Import(command) => command.run(admin),
             Self::Export(command) => command.run(admin),
+            Self::Backup(command) => command.run(admin),
+            Self::Restore(command) => command.run(admin),
             Self::Key(command) => command.run(admin),
             Self::Table(command) => command.run(admin),
             Self::Cluster(command) => command.run(admin),
+            Self::Exchange(command) => command.run(admin),
         }
     }
 }

@@ -34,7 +34,6 @@ impl S3Server {
         command.current_dir(&directory).env_clear();
         command.args(["server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]);
         command.args(["-master.telemetry=false", "-master.volumeSizeLimitMB=256"]);
-        command.args(["-master.raftHashicorp", "-master.electionTimeout=200ms"]);
         command.args(["-volume.max=32", "-volume.minFreeSpace=0", "-filer.localSocket=filer.sock"]);
         command.args(["-s3", "-s3.config=s3.json", "-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0"]);
         command.arg("-s3.localSocket=s3.sock");
@@ -45,17 +44,18 @@ impl S3Server {
             command.arg(format!("-{part}.port.grpc={}", grpc.number()));
             ports.push([http, grpc]);
         }
-        let mut process = Process::spawn(command, directory.path().join("weed.log"))
+        let process = Process::spawn(command, directory.path().join("weed.log"))
             .context("SeaweedFS is not installed: run scripts/setup test")?;
-        let [filer, s3] = [&ports[2][0], &ports[3][0]];
-        process.wait_until("SeaweedFS serves", || s3.get("/healthz").is_some())?;
+        let mut server = Self { process, ports, _directory: directory };
+        let [filer, s3] = [&server.ports[2][0], &server.ports[3][0]];
+        server.process.wait_until("SeaweedFS serves", || s3.get("/healthz").is_some())?;
         // A bucket is a folder of the filer, which asks for no signature.
-        let make_bucket =
-            format!("POST /buckets/{BUCKET}/ HTTP/1.1\r\nHost: filer\r\nConnection: close\r\n\r\n");
-        process.wait_until("the bucket is made", || {
-            filer.ask(&make_bucket).is_some_and(|reply| reply.starts_with("HTTP/1.1 201"))
+        let bucket = format!("/buckets/{BUCKET}/");
+        server.process.wait_until("the bucket is made", || {
+            filer.ask(&format!("POST {bucket} HTTP/1.0\r\n\r\n"));
+            filer.get(&bucket).is_some()
         })?;
-        Ok(Self { process, ports, _directory: directory })
+        Ok(server)
     }
 
     /// `s3://BUCKET/PREFIX`.
@@ -70,6 +70,15 @@ impl S3Server {
             ("AWS_ACCESS_KEY_ID".into(), KEY_ID.into()),
             ("AWS_SECRET_ACCESS_KEY".into(), SECRET.into()),
         ]
+    }
+}
+
+impl Drop for S3Server {
+    /// No flag moves these sockets, and a killed server leaves them behind.
+    fn drop(&mut self) {
+        for (part, [_, grpc]) in PARTS.iter().zip(&self.ports) {
+            let _ = fs::remove_file(format!("/tmp/seaweedfs-{part}-grpc-{}.sock", grpc.number()));
+        }
     }
 }
 

@@ -1,10 +1,13 @@
 //! End-to-end tests: real processes, driven as users drive them.
 
 mod aliases;
+mod backup;
+mod backup_salvage;
 mod bench;
 mod calls;
 mod durability;
 mod failover;
+mod drills;
 mod http;
 mod import;
 mod joining;

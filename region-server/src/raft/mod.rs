@@ -3,11 +3,13 @@
 //! Groups run no timers of their own, so an idle one costs next to nothing. Servers ping each
 //! other instead, and `elections` acts for a group when its leader's server falls silent.
 
+mod appends;
 mod elections;
 mod group;
 mod log;
 mod log_store;
 mod network;
+mod salvage;
 mod state_machine;
 #[cfg(test)]
 mod tests;
@@ -22,6 +24,7 @@ pub use network::{Envelope, LeaderVote, Message};
 use openraft::type_config::alias::{LogIdOf, StoredMembershipOf, VoteOf};
 use openraft::vote::RaftLeaderId;
 use openraft::{EmptyNode, LogId, Membership, StoredMembership};
+pub use salvage::{Remains, Survivor};
 use serde::{Deserialize, Serialize};
 
 use crate::command::{Applied, Command};

@@ -84,7 +84,7 @@ impl StateMachine {
         Ok(applied)
     }
 
-    fn apply_in_memory(&self, entry: &Entry) -> Result<Option<Applied>, Failure> {
+    pub(super) fn apply_in_memory(&self, entry: &Entry) -> Result<Option<Applied>, Failure> {
         let engine = &self.store.engine;
         let mut state = self.store.state.write();
         if state.retired {

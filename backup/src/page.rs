@@ -1,0 +1,66 @@
+//! A page: some of one table's rows and side records, under row keys with no hash prefix.
+
+use authbase_model::{KEY_BYTES_MAX, ROW_BYTES_MAX, Row};
+use authbase_router::Load;
+
+/// Well above what a region gives at once.
+pub const BYTES_MAX: usize = 8 << 20;
+/// How many rows to ask a region for.
+pub const ROWS: u32 = 4096;
+/// The last byte is the format.
+const HEAD: &[u8] = b"authbase page\x01";
+
+#[derive(Debug, thiserror::Error)]
+#[error("the page is malformed, or in a newer format")]
+pub struct Malformed;
+
+pub fn encode(load: &Load) -> Vec<u8> {
+    let mut page = Vec::new();
+    encode_into(load, &mut page);
+    page
+}
+
+pub(crate) fn encode_into(load: &Load, out: &mut Vec<u8>) {
+    out.extend_from_slice(HEAD);
+    postcard::to_io(load, out).expect("a vector takes any write");
+}
+
+/// It passes only what a region can store and read again.
+pub fn decode(page: &[u8]) -> Result<Load, Malformed> {
+    let body = page.strip_prefix(HEAD).filter(|_| page.len() <= BYTES_MAX).ok_or(Malformed)?;
+    let Ok((load, [])) = postcard::take_from_bytes::<Load>(body) else { return Err(Malformed) };
+    let is_sound = |key: &[u8], row: &Row| {
+        (1..=KEY_BYTES_MAX).contains(&key.len())
+            && row.as_bytes().len() <= ROW_BYTES_MAX
+            && Row::from_bytes(row.as_bytes().clone()).is_ok()
+    };
+    let is_whole = load.rows.iter().all(|row| is_sound(&row.key, &row.row))
+        && load.records.iter().all(|(_, record)| is_sound(&record.key, &record.cells));
+    is_whole.then_some(load).ok_or(Malformed)
+}
+
+#[cfg(test)]
+mod tests {
+    use authbase_model::{Cell, Record, RecordKind, ScannedRow, Stamp};
+
+    use super::*;
+
+    /// Old backups are in these bytes. If a type's encoding changes, the format must too.
+    const FORMAT_1: &[u8] =
+        b"authbase page\x01\x01\x01k\x0a\x01\x01f\x00\x05\x01q\x07\x01v\x01\x02\x01k\x09\x01l\x01n\x00";
+
+    #[test]
+    fn the_format_is_fixed_and_nothing_shorter_or_longer_passes() {
+        let cell = Cell { family: b"f", qualifier: b"q", timestamp: 7, value: b"v" };
+        let (key, label, note) = ("k".into(), "l".into(), "n".into());
+        let record = Record { key, stamp: Stamp(9), label, note, cells: Row::default() };
+        let load = Load {
+            rows: vec![ScannedRow { key: "k".into(), row: Row::from_cells([cell]) }],
+            records: vec![(RecordKind(2), record)],
+        };
+        assert_eq!(encode(&load), FORMAT_1);
+        assert_eq!(decode(FORMAT_1).unwrap(), load);
+        assert!((0..FORMAT_1.len()).all(|length| decode(&FORMAT_1[..length]).is_err()));
+        assert!(decode(&[FORMAT_1, &[0]].concat()).is_err());
+    }
+}

@@ -1,0 +1,80 @@
+//! Logs that end in entries which their servers never applied.
+
+use authbase_model::{Cell, Family, Row, ScannedRow};
+use authbase_rpc::{Freeze, Region, RegionVersion, ReplicaId, encode};
+use openraft::LogId;
+use openraft::vote::RaftLeaderId;
+use tempfile::TempDir;
+
+use super::*;
+use crate::raft::Node;
+use crate::store::Size;
+
+fn meta(id: u64, start: &'static str, end: &'static str) -> Meta {
+    let (range, voters) = (KeyRange::new(start, end), vec![ReplicaId::default()]);
+    let region = Region { id: RegionId(id), range, voters, ..Region::default() };
+    Meta::first(ReplicaId::default(), region, Table::new("t", [Family::new("f")]))
+}
+
+fn put(key: &'static str) -> Command {
+    let row = Row::from_cells([Cell { family: b"f", qualifier: b"q", timestamp: 1, value: b"v" }]);
+    Command::Load(Load { rows: vec![ScannedRow { key: key.into(), row }], records: Vec::new() })
+}
+
+/// A server's folder. The commands are region 1's log, all of one term.
+async fn server(metas: &[Meta], term: u64, commands: Vec<Command>) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let log = Log::open(&folder.path().join("log"), true, Alarm::default()).unwrap();
+    let engine = Engine::open(&folder.path().join("rows"), true, CACHE_BYTES).unwrap();
+    metas.iter().for_each(|meta| engine.establish(meta).unwrap());
+    for (command, index) in commands.into_iter().zip(2..) {
+        let log_id = LogId::new(RaftLeaderId::new(term, Node::default()), index);
+        let entry = Entry { log_id, payload: EntryPayload::Normal(Arc::new(command)) };
+        log.write(|batch| batch.put(entry_key(RegionId(1), index), encode(&entry))).await.unwrap();
+    }
+    folder
+}
+
+/// Each region's range and row keys.
+fn salvaged(servers: &[TempDir]) -> Vec<(KeyRange, String)> {
+    let copies: Vec<_> = servers.iter().map(|_| TempDir::new().unwrap()).collect();
+    let open = |(from, to): (&TempDir, &TempDir)| Survivor::open(from.path(), to.path()).unwrap();
+    let mut survivors: Vec<_> = servers.iter().zip(&copies).map(open).collect();
+    let contents = |remains: &Remains| {
+        let mut keys = Vec::new();
+        let take = |load: Load| {
+            keys.extend(load.rows.into_iter().flat_map(|row| row.key));
+            Ok::<_, Failure>(())
+        };
+        remains.read(remains.range(), take).unwrap();
+        (remains.range().clone(), String::from_utf8(keys).unwrap())
+    };
+    Survivor::best_replicas(&mut survivors).unwrap().iter().map(contents).collect()
+}
+
+#[tokio::test]
+async fn a_later_term_beats_a_longer_log_and_its_split_is_carried_out() {
+    let (version, child_size) = (RegionVersion::default(), Size::default());
+    let split = Command::Split { version, at: "m".into(), child: RegionId(2), child_size };
+    let whole = [meta(1, "", "")];
+    let elected = server(&whole, 3, vec![put("a"), put("x"), split, put("b")]).await;
+    let deposed = server(&whole, 2, ["c", "d", "e", "f", "g"].map(put).into()).await;
+    let expected = [(KeyRange::new("", "m"), "ab".into()), (KeyRange::new("m", ""), "x".into())];
+    assert_eq!(salvaged(&[elected, deposed]), expected);
+}
+
+#[tokio::test]
+async fn a_merge_is_carried_out_unless_its_source_has_thawed() {
+    let (version, thawed) = (RegionVersion::default(), meta(2, "m", ""));
+    let freeze = Freeze { into: RegionId(1), at: version };
+    let frozen = Meta { frozen: Some(freeze), ..thawed.clone() };
+    let log =
+        || vec![put("a"), Command::Absorb { version, source: thawed.region.clone() }, put("x")];
+
+    let merged = server(&[meta(1, "", "m"), frozen], 2, log()).await;
+    assert_eq!(salvaged(&[merged]), [(KeyRange::ALL, "ax".into())]);
+
+    let apart = server(&[meta(1, "", "m"), thawed.clone()], 2, log()).await;
+    let expected = [(KeyRange::new("", "m"), "a".into()), (KeyRange::new("m", ""), String::new())];
+    assert_eq!(salvaged(&[apart]), expected);
+}

@@ -1,0 +1,91 @@
+//! `authbase restore` and `authbase verify-backup`.
+
+use anyhow::{Context, Result};
+use authbase_backup::restore::Begin;
+use authbase_backup::{PageFile, Reader};
+use authbase_client::escape;
+use authbase_rpc::random_bytes;
+use clap::{Args, value_parser};
+use indicatif::ProgressBar;
+use serde_json::json;
+
+use super::workers::work_through;
+use super::{BINARY, Place, summary};
+use crate::commands::Admin;
+use crate::output;
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  authbase restore /var/backups/authbase/monday\n  \
+    authbase restore s3://backups/authbase/monday\n\n\
+    The store answers 503 until the restore is done. If it is interrupted, run it again.")]
+pub struct Restore {
+    #[command(flatten)]
+    backup: Verify,
+}
+
+#[derive(Args)]
+pub struct Verify {
+    #[command(flatten)]
+    place: Place,
+    /// How many pages to work on at once
+    #[arg(long, default_value_t = 4, value_parser = value_parser!(u8).range(1..=64))]
+    jobs: u8,
+}
+
+impl Verify {
+    pub fn run(self, json: bool) -> Result<()> {
+        let manifest = self.verified()?.manifest;
+        output::print(&match json {
+            true => output::json(&summary(&manifest)),
+            false => self.place.sentence("Verified", &manifest, "in"),
+        });
+        Ok(())
+    }
+
+    fn verified(&self) -> Result<Reader> {
+        let reader = Reader::open(self.place.open()?)?;
+        self.for_each_page(&reader, |file| Ok(reader.load(file).map(drop)?))?;
+        Ok(reader)
+    }
+
+    fn for_each_page(
+        &self,
+        reader: &Reader,
+        work: impl Fn(&PageFile) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let shown = ProgressBar::new(reader.manifest.pages.len() as u64);
+        work_through(&reader.manifest.pages, self.jobs, |file| {
+            work(file)?;
+            shown.inc(1);
+            Ok(Vec::new())
+        })?;
+        shown.finish_and_clear();
+        Ok(())
+    }
+}
+
+impl Restore {
+    pub fn run(self, admin: &Admin) -> Result<()> {
+        let reader = self.backup.verified()?;
+        let manifest = &reader.manifest;
+        let attempt = format!("{:016x}", u64::from_le_bytes(random_bytes()));
+        let (backup, tables) = (manifest.id.clone(), manifest.tables.clone());
+        let begin = Begin { backup, attempt: attempt.clone(), tables };
+        admin.call(admin.client.post("/v1/restore").json(&begin).patient())?;
+
+        let loaded = self.backup.for_each_page(&reader, |file| {
+            let path = format!("/v1/restore/pages?attempt={attempt}&table={}", escape(&file.table));
+            admin.call(admin.client.post(path).body(BINARY, reader.read(file)?)).map(drop)
+        });
+        let finish = json!({"backup": manifest.id, "attempt": attempt});
+        loaded
+            .and_then(|()| admin.call(admin.client.post("/v1/restore/finish").json(&finish)))
+            .context(
+                "the restore stopped part way, and the store answers 503 until one finishes",
+            )?;
+        admin.report(&summary(manifest), |_| {
+            self.backup.place.sentence("Restored", manifest, "from")
+        });
+        Ok(())
+    }
+}
