@@ -85,6 +85,17 @@ pub fn refuse_cross_site(parts: &Parts) -> Result<(), Problem> {
     }
 }
 
+pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<&[u8]>, Problem> {
+    match headers.get(IDEMPOTENCY_KEY).map(HeaderValue::as_bytes) {
+        Some(name) if !(1..=IDEMPOTENCY_KEY_BYTES_MAX).contains(&name.len()) => {
+            Err(Problem::bad_request(format!(
+                "Idempotency-Key has 1 to {IDEMPOTENCY_KEY_BYTES_MAX} bytes"
+            )))
+        }
+        name => Ok(name),
+    }
+}
+
 pub fn parse_query<'a, T: Deserialize<'a>>(parts: &'a Parts) -> Result<T, Problem> {
     serde_urlencoded::from_str(parts.uri.query().unwrap_or_default())
         .map_err(|error| Problem::bad_request(format!("the query is not understood: {error}")))
@@ -139,7 +150,7 @@ impl Call {
 
     /// Names this request's write. Call it once the body has been read.
     pub fn request(&self) -> Result<Request, Problem> {
-        let Some(name) = self.idempotency_key()? else { return Ok(Request::fresh()) };
+        let Some(name) = idempotency_key(&self.parts.headers)? else { return Ok(Request::fresh()) };
         let Parts { method, uri, headers, .. } = &self.parts;
         let header = |name| headers.get(name).map_or(&[][..], HeaderValue::as_bytes);
         let target = uri.path_and_query().map_or("", |target| target.as_str());
@@ -152,17 +163,6 @@ impl Call {
     pub fn caller_secret(&self) -> Result<Option<Secret>, Problem> {
         let api_key = bearer(&self.parts.headers).unwrap_or_default();
         let derive = |name| keyed_hash(api_key, &[b"caller secret", name]);
-        Ok(self.idempotency_key()?.map(|name| Secret::new(hex::encode(derive(name)))))
-    }
-
-    fn idempotency_key(&self) -> Result<Option<&[u8]>, Problem> {
-        match self.parts.headers.get(IDEMPOTENCY_KEY).map(HeaderValue::as_bytes) {
-            Some(name) if !(1..=IDEMPOTENCY_KEY_BYTES_MAX).contains(&name.len()) => {
-                Err(Problem::bad_request(format!(
-                    "Idempotency-Key has 1 to {IDEMPOTENCY_KEY_BYTES_MAX} bytes"
-                )))
-            }
-            name => Ok(name),
-        }
+        Ok(idempotency_key(&self.parts.headers)?.map(|name| Secret::new(hex::encode(derive(name)))))
     }
 }

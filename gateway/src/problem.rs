@@ -53,13 +53,17 @@ impl Problem {
         Self { kind, ..Self::new(StatusCode::UNAUTHORIZED, detail) }
     }
 
-    pub fn into_reply(self) -> Reply {
+    pub fn brief(&self) -> &str {
         let end = self.detail.char_indices().nth(DETAIL_CHARS_MAX).map(|(at, _)| at);
+        &self.detail[..end.unwrap_or(self.detail.len())]
+    }
+
+    pub fn into_reply(self) -> Reply {
         let body = ProblemBody {
             r#type: self.kind,
             title: self.status.canonical_reason().unwrap_or_default(),
             status: self.status.as_u16(),
-            detail: &self.detail[..end.unwrap_or(self.detail.len())],
+            detail: self.brief(),
         };
         let mut reply = reply::json(self.status, &body);
         let headers = reply.headers_mut();

@@ -136,7 +136,8 @@ impl<'a> OpenFamily<'a> {
 
     fn live(&self, qualifier: &[u8], now_ms: u64) -> Option<Cell<'_>> {
         let newest = self.newest(qualifier)?;
-        (!self.schema.is_expired(newest.timestamp, now_ms)).then(|| self.cell(newest))
+        let is_expired = self.schema.is_expired(newest.timestamp, now_ms);
+        (!is_expired || self.schema.versions_min() > 0).then(|| self.cell(newest))
     }
 
     fn put(&mut self, version: Version<'a>) {
@@ -156,6 +157,15 @@ impl<'a> OpenFamily<'a> {
     fn put_newest(&mut self, qualifier: &'a [u8], now_ms: u64, value: Value<'a>) {
         let timestamp = self.newest(qualifier).map_or(now_ms, |old| old.timestamp.max(now_ms));
         self.put(Version { qualifier, timestamp, value });
+    }
+
+    /// See [`Op::NOW`]. Versions timed beyond the lead stay the newest.
+    fn timestamp_for_now(&self, qualifier: &[u8], now_ms: u64) -> u64 {
+        let latest = now_ms + Op::LEAD_MS;
+        let last = self.versions.get(self.position(qualifier, latest));
+        let step = u64::from(self.schema.versions > 1);
+        last.filter(|last| last.qualifier == qualifier)
+            .map_or(now_ms, |last| (last.timestamp + step).clamp(now_ms, latest))
     }
 
     fn delete(&mut self, qualifier: &[u8], from: u64, down_to: u64) {
@@ -273,8 +283,12 @@ impl<'a> Draft<'a> {
                 (column, Value::Owned([head, tail].concat()))
             }
             Op::PutAt(Column { family, qualifier }, timestamp, value) => {
-                let value = Value::Borrowed(value);
-                self.family(family)?.put(Version { qualifier, timestamp, value });
+                let family = self.family(family)?;
+                let timestamp = match timestamp {
+                    Op::NOW => family.timestamp_for_now(qualifier, now_ms),
+                    given => given,
+                };
+                family.put(Version { qualifier, timestamp, value: Value::Borrowed(value) });
                 return Ok(());
             }
             _ => return self.delete(op),
@@ -284,10 +298,20 @@ impl<'a> Draft<'a> {
     }
 
     fn delete(&mut self, op: Op<'a>) -> Result<(), Refusal> {
+        let latest = self.now_ms + Op::LEAD_MS;
+        let resolve = |timestamp| if timestamp == Op::NOW { latest } else { timestamp };
         match op {
             Op::Delete(column) => self.family(column.family)?.delete(column.qualifier, u64::MAX, 0),
             Op::DeleteUpTo(column, up_to) => {
-                self.family(column.family)?.delete(column.qualifier, up_to, 0);
+                self.family(column.family)?.delete(column.qualifier, resolve(up_to), 0);
+            }
+            Op::DeleteBetween { column, whole_family, from, through } => {
+                let (family, through) = (self.family(column.family)?, resolve(through));
+                if whole_family {
+                    family.versions.retain(|v| !(from..=through).contains(&v.timestamp));
+                } else {
+                    family.delete(column.qualifier, through, from);
+                }
             }
             Op::DeleteVersion(Column { family, qualifier }, timestamp) => {
                 let family = self.family(family)?;
@@ -296,7 +320,7 @@ impl<'a> Draft<'a> {
                 }
             }
             Op::DeleteFamily(family, up_to) => {
-                self.family(family)?.versions.retain(|version| version.timestamp > up_to);
+                self.family(family)?.versions.retain(|version| version.timestamp > resolve(up_to));
             }
             Op::DeleteRow(up_to) => {
                 for family in &self.table.families {

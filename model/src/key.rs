@@ -44,6 +44,15 @@ impl KeyRange {
         Self::new([key, &[0]].concat(), Bytes::new())
     }
 
+    pub fn only(key: &[u8]) -> Self {
+        Self::new(Bytes::copy_from_slice(key), Self::after(key).start)
+    }
+
+    /// The key of a range that has just one.
+    pub fn sole_key(&self) -> Option<&Bytes> {
+        (self.end.strip_suffix(&[0]) == Some(&self.start)).then_some(&self.start)
+    }
+
     pub fn contains(&self, key: &[u8]) -> bool {
         *key >= *self.start && (self.end.is_empty() || *key < *self.end)
     }

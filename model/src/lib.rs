@@ -1,6 +1,7 @@
 //! Rows, cells, guarded mutations, key ranges and the hash prefix. No I/O.
 
 mod evaluate;
+mod filter;
 mod key;
 mod mutation;
 mod record;
@@ -10,6 +11,7 @@ mod stamp;
 mod table;
 
 pub use evaluate::{Effect, Moment, NewRecord, evaluate};
+pub use filter::{BitOp, ColumnValue, Comparator, Filter, InvalidPattern, Pattern, Progress, Test};
 pub use key::{KeyRange, hash_prefix, prefix_end};
 pub use mutation::{
     Column, Compare, Condition, Mutation, MutationBuilder, Op, Outcome, Refusal, RequestId, Write,

@@ -86,6 +86,22 @@ pub enum Op<'a> {
     /// Adds a side record with this label, the mutation's note and its returned cells.
     /// At most one of each kind.
     Record(RecordKind, #[serde(serialize_with = "as_bytes")] &'a [u8]),
+    /// The versions from one timestamp through another: of a column, or of its whole family.
+    DeleteBetween {
+        column: Column<'a>,
+        whole_family: bool,
+        from: u64,
+        through: u64,
+    },
+}
+
+impl Op<'_> {
+    /// Stands for the write's stamp, as the timestamp of `PutAt` or the last one of a delete.
+    ///
+    /// Puts of one column within a millisecond are versions of their own, so such a put may be
+    /// timed up to `LEAD_MS` ahead. Such a delete reaches that far.
+    pub const NOW: u64 = i64::MAX as u64;
+    pub const LEAD_MS: u64 = 100;
 }
 
 #[derive(Serialize, Deserialize)]

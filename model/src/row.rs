@@ -150,7 +150,10 @@ impl Row {
         let mut writer = RowWriter::with_capacity(self.0.len());
         for block in self.blocks() {
             if let Some(family) = family_of(block) {
-                let live = block.cells().filter(|cell| !family.is_expired(cell.timestamp, now_ms));
+                let spared = family.versions_min();
+                let live = ranked(block.cells())
+                    .filter(|(rank, c)| *rank < spared || !family.is_expired(c.timestamp, now_ms))
+                    .map(|(_, cell)| cell);
                 writer.cells(block.name, block.since, newest(live, family.versions));
             }
         }
@@ -182,14 +185,19 @@ pub(crate) fn newest<'a>(
     cells: impl Iterator<Item = Cell<'a>>,
     versions: u32,
 ) -> impl Iterator<Item = Cell<'a>> {
+    ranked(cells).filter(move |(rank, _)| *rank < versions).map(|(_, cell)| cell)
+}
+
+/// Each cell with the number of newer versions that its column has.
+fn ranked<'a>(cells: impl Iterator<Item = Cell<'a>>) -> impl Iterator<Item = (u32, Cell<'a>)> {
     let mut column = None;
     let mut seen = 0;
-    cells.filter(move |cell| {
+    cells.map(move |cell| {
         if column.replace((cell.family, cell.qualifier)) != Some((cell.family, cell.qualifier)) {
             seen = 0;
         }
         seen += 1;
-        seen <= versions
+        (seen - 1, cell)
     })
 }
 

@@ -43,7 +43,7 @@ pub struct Family {
     pub since: u32,
     pub versions: u32,
     pub ttl_seconds: Option<u64>,
-    /// Kept for callers, and not interpreted.
+    /// Kept for callers. Only [`Family::VERSIONS_MIN`] is interpreted.
     pub attributes: BTreeMap<String, String>,
 }
 
@@ -52,6 +52,9 @@ pub struct Family {
 pub struct InvalidSchema(String);
 
 impl Family {
+    /// The attribute that gives how many versions of each column outlive the TTL.
+    pub const VERSIONS_MIN: &str = "MIN_VERSIONS";
+
     /// One version, kept forever.
     pub fn new(name: impl Into<String>) -> Self {
         let attributes = BTreeMap::new();
@@ -61,6 +64,10 @@ impl Family {
     /// Families whose names start with `_` hold authbase's own state.
     pub fn is_reserved(name: &str) -> bool {
         name.starts_with('_')
+    }
+
+    pub(crate) fn versions_min(&self) -> u32 {
+        self.attributes.get(Self::VERSIONS_MIN).and_then(|text| text.parse().ok()).unwrap_or(0)
     }
 
     pub(crate) fn is_expired(&self, timestamp_ms: u64, now_ms: u64) -> bool {

@@ -39,7 +39,11 @@ struct Cursor {
 impl Router {
     /// `expected_rows` sizes the first page; later ones grow.
     pub fn scan(&self, table: Arc<Table>, scan: Scan, expected_rows: usize) -> Scanner {
-        let within = if table.hash_prefix { KeyRange::ALL } else { scan.keys.clone() };
+        let within = match scan.keys.sole_key() {
+            Some(key) => KeyRange::only(&table.stored_key(key)),
+            None if table.hash_prefix => KeyRange::ALL,
+            None => scan.keys.clone(),
+        };
         let remaining = (!scan.keys.is_empty()).then(|| scan.keys.clone());
         let cursors = [Cursor { within, remaining, rows: VecDeque::new() }].into();
         let page_rows = expected_rows.clamp(1, PAGE_ROWS_MAX);

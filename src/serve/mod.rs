@@ -68,6 +68,9 @@ fn raise_file_limit() {
 fn abort_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
+        if std::thread::current().name() == Some(authbase_exchange::EXPENDABLE_THREAD) {
+            return;
+        }
         report(panic);
         std::process::abort();
     }));
@@ -80,6 +83,7 @@ fn bind_gateway(settings: &ServeSettings) -> Result<Option<Gateway>> {
     Ok(Some(Gateway::bind(authbase_gateway::Settings {
         name: node::name(settings),
         listen: settings.listen,
+        hbase_listen: settings.hbase_listen,
         tls: settings.tls.clone(),
         behind_tls_proxy: settings.behind_tls_proxy,
         hash_prefix: settings.hash_prefix,

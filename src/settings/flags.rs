@@ -41,6 +41,9 @@ pub struct ServeFlags {
     /// Where to serve HTTP. Any address but loopback needs TLS or --behind-tls-proxy
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7878", value_parser = parse_address)]
     pub listen: SocketAddr,
+    /// Where to speak HBase's REST protocol, under the same rule for TLS
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    pub hbase_listen: Option<SocketAddr>,
     /// The certificate chain, in PEM
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub tls_cert: Option<PathBuf>,

@@ -17,6 +17,7 @@ use crate::exit::usage;
 pub struct ServeSettings {
     pub data: PathBuf,
     pub listen: SocketAddr,
+    pub hbase_listen: Option<SocketAddr>,
     pub tls: Option<TlsFiles>,
     pub behind_tls_proxy: bool,
     pub hash_prefix: Option<bool>,
@@ -57,9 +58,13 @@ impl ServeFlags {
             (None, None) => None,
             _ => return usage("--tls-cert and --tls-key go together"),
         };
+        if self.hbase_listen.is_some() && !self.roles.contains(&Role::Gateway) {
+            return usage("--hbase-listen needs the role gateway");
+        }
         Ok(ServeSettings {
             data,
             listen: self.listen,
+            hbase_listen: self.hbase_listen,
             tls,
             behind_tls_proxy: self.behind_tls_proxy.unwrap_or(false),
             hash_prefix: self.hash_prefix,

@@ -19,7 +19,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::{Instant, interval_at, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::Service;
+use super::{ErrorForm, Service};
 
 const HEAD_BYTES_MAX: usize = 64 << 10;
 const TICK_SECONDS: u32 = 2;
@@ -63,9 +63,9 @@ impl Progress {
     }
 }
 
-pub async fn serve(
+pub async fn serve<S: Service>(
     stream: impl AsyncRead + AsyncWrite + Unpin,
-    service: &impl Service,
+    service: &S,
     stopping: &CancellationToken,
 ) {
     let progress = &Progress::default();
@@ -111,7 +111,7 @@ pub async fn serve(
     let linger = async move {
         if timed_out {
             let detail = format!("the headers did not arrive within {HEAD_SECONDS} seconds");
-            stream.write_all(&last_words(StatusCode::REQUEST_TIMEOUT, &detail)).await?;
+            stream.write_all(&last_words(S::ERRORS, StatusCode::REQUEST_TIMEOUT, &detail)).await?;
         }
         stream.shutdown().await?;
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
@@ -120,15 +120,18 @@ pub async fn serve(
 }
 
 /// A whole reply, for a connection on which there is no request to answer.
-pub fn last_words(status: StatusCode, detail: &str) -> Vec<u8> {
-    let body = serde_json::json!({
+pub fn last_words(form: ErrorForm, status: StatusCode, detail: &str) -> Vec<u8> {
+    let problem = serde_json::json!({
         "type": "about:blank",
         "title": status.canonical_reason(),
         "status": status.as_u16(),
         "detail": detail,
     });
-    let body = body.to_string();
-    let headers = "content-type: application/problem+json\r\nretry-after: 1\r\nconnection: close";
+    let (media, body) = match form {
+        ErrorForm::ProblemJson => ("application/problem+json", problem.to_string()),
+        ErrorForm::PlainText => ("text/plain", format!("{detail}\r\n")),
+    };
+    let headers = format!("content-type: {media}\r\nretry-after: 1\r\nconnection: close");
     format!("HTTP/1.1 {status}\r\n{headers}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).into()
 }
 

@@ -32,7 +32,16 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Whole and unboxed, or anything that an axum handler gave.
 pub type ReplyBody = Either<Full<Bytes>, axum::body::Body>;
 
+/// Of the errors that the listener itself sends.
+#[derive(Clone, Copy)]
+pub enum ErrorForm {
+    ProblemJson,
+    PlainText,
+}
+
 pub trait Service: Send + Sync + 'static {
+    const ERRORS: ErrorForm = ErrorForm::ProblemJson;
+
     fn answer(
         &self,
         request: Request<Incoming>,
@@ -70,7 +79,7 @@ impl Listener {
     }
 
     /// After `stop` it takes no more requests, and waits for those under way.
-    pub async fn serve(self, service: Arc<impl Service>, stop: impl Future<Output = ()>) {
+    pub async fn serve<S: Service>(self, service: Arc<S>, stop: impl Future<Output = ()>) {
         let (connections, stopping) = (TaskTracker::new(), CancellationToken::new());
         let mut stop = pin!(stop);
         loop {
@@ -80,7 +89,7 @@ impl Listener {
             };
             match accepted {
                 Ok((stream, _)) if connections.len() >= self.connections_max => {
-                    self.turn_away(stream)
+                    self.turn_away(stream, S::ERRORS)
                 }
                 Ok((stream, _)) => {
                     // A token of its own, as every poll of one takes its lock.
@@ -102,10 +111,12 @@ impl Listener {
         }
     }
 
-    fn turn_away(&self, stream: TcpStream) {
+    fn turn_away(&self, stream: TcpStream, form: ErrorForm) {
         if let (None, Ok(mut stream)) = (&self.tls, stream.into_std()) {
             let detail = "the gateway has too many connections";
-            stream.write_all(&connection::last_words(StatusCode::SERVICE_UNAVAILABLE, detail)).ok();
+            stream
+                .write_all(&connection::last_words(form, StatusCode::SERVICE_UNAVAILABLE, detail))
+                .ok();
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::time::{Duration, Instant};
 
 use authbase_model::{KeyRange, Record, RecordQuery, Row, Scan, ScanOrder, ScannedRow, Stamp};
 use authbase_rpc::{RecordPage, RecordPosition, RecordScan, ScanPage};
@@ -18,6 +19,9 @@ use crate::Failure;
 /// A page ends after this many, matching or not, so that no call runs long.
 const EXAMINED_MAX: usize = 16_384;
 const PAGE_BYTES_MAX: usize = 2 << 20;
+const FILTER_TIME_MAX: Duration = Duration::from_millis(100);
+/// A seek past a row's records of other periods costs about as much as this many steps.
+const MISSES_BEFORE_SEEK: usize = 16;
 const HISTORY_RECORDS_MAX: usize = 10_000;
 
 /// The rows under one hash prefix, which are in the order of their row keys.
@@ -92,7 +96,8 @@ impl View {
         now: Stamp,
     ) -> Result<ScanPage, Failure> {
         let mut runs = self.runs(within, scan)?;
-        let mut select = scan.selection.selector();
+        // A filter can be costly, and the caller waits only so long for a page.
+        let deadline = scan.selection.filter.as_ref().map(|_| Instant::now() + FILTER_TIME_MAX);
         let mut page = ScanPage::default();
         // A merge asks each region for few rows, and holds all their pages at once.
         let bytes_max = rows_max.saturating_mul(2048).min(PAGE_BYTES_MAX);
@@ -105,7 +110,7 @@ impl View {
             examined_bytes += stored.len();
             if scan.keys.contains(&key) {
                 let row = Row::from_bytes(stored)?.visible(&self.meta.table, now.millis());
-                let row = if row.is_empty() { row } else { select(&key, row) };
+                let row = if row.is_empty() { row } else { scan.selection.select(&key, row) };
                 if !row.is_empty() {
                     bytes += row.as_bytes().len();
                     page.rows.push(ScannedRow { key: key.clone(), row });
@@ -122,7 +127,12 @@ impl View {
                 PeekMut::pop(run).cursor.status()?;
             }
             let is_full = page.rows.len() >= rows_max || bytes >= bytes_max;
-            if is_full || examined >= EXAMINED_MAX || examined_bytes >= 8 * PAGE_BYTES_MAX {
+            let is_late = deadline.is_some_and(|deadline| Instant::now() > deadline);
+            if is_full
+                || is_late
+                || examined >= EXAMINED_MAX
+                || examined_bytes >= 8 * PAGE_BYTES_MAX
+            {
                 page.stopped_at = (!runs.is_empty()).then_some(key);
                 break;
             }
@@ -192,27 +202,35 @@ impl View {
             keys::record(table.id, bucket, stored_key, Stamp(stamp.0 + 1))
         });
         let mut page = RecordPage::default();
-        let (mut examined, mut bytes) = (0, 0);
+        let (mut examined, mut bytes, mut missed) = (0, 0, 0);
         for bucket in self.buckets(scan) {
             let (start, end) = keys::records(table.id, bucket, within);
             if resume >= end {
                 continue;
             }
-            let saw_all =
-                self.walk(Part::Records, (start.max(resume.clone()), end), |key, value| {
-                    if (scan.from..scan.before).contains(&keys::record_stamp(key)) {
-                        bytes += key.len() + value.len();
-                        page.records.push(decode_record(table, key, value)?);
-                    }
-                    examined += 1;
-                    if bytes >= PAGE_BYTES_MAX / 2 || examined >= 8 * EXAMINED_MAX {
-                        page.stopped_at = Some(keys::record_position(key));
-                    }
-                    Ok(page.stopped_at.is_none())
-                })?;
-            if !saw_all {
-                break;
+            let mut cursor = self.cursor(Part::Records, (start.max(resume.clone()), end), false);
+            cursor.seek_to_first();
+            while let Some((key, value)) = cursor.item() {
+                let stamp = keys::record_stamp(key);
+                missed += 1;
+                if (scan.from..scan.before).contains(&stamp) {
+                    (bytes, missed) = (bytes + key.len() + value.len(), 0);
+                    page.records.push(decode_record(table, key, value)?);
+                }
+                examined += 1;
+                if bytes >= PAGE_BYTES_MAX / 2 || examined >= 8 * EXAMINED_MAX {
+                    page.stopped_at = Some(keys::record_position(key));
+                    return Ok(page);
+                }
+                if missed < MISSES_BEFORE_SEEK {
+                    cursor.next();
+                } else {
+                    let next = if stamp < scan.from { scan.from } else { Stamp::MAX };
+                    cursor.seek(keys::restamped(key, next));
+                    missed = 0;
+                }
             }
+            cursor.status()?;
         }
         Ok(page)
     }

@@ -1,0 +1,135 @@
+//! Row gets and multigets.
+
+use std::sync::Arc;
+
+use authbase_model::{KeyRange, Scan, ScanOrder, ScannedRow, Selection, Table};
+use authbase_router::Router;
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::path::{RowSpec, Rows};
+use super::replies::{self, Answer, RowStream};
+use super::request::{Ask, Media};
+use super::scans::{self, versions};
+use super::tables::column_names;
+use super::walk::{Plan, UNLIMITED, Walk};
+use super::{Hbase, filter};
+use crate::problem::Problem;
+
+const GETS_AT_ONCE: usize = 16;
+/// The columns of a multiget's path count once for each row.
+const MULTIGET_COLUMNS_MAX: usize = 1 << 18;
+
+pub async fn get(
+    hbase: &Hbase,
+    ask: &Ask<'_>,
+    table: &Arc<Table>,
+    path: &str,
+) -> Result<Answer, Problem> {
+    if let Some(prefix) = path.strip_suffix('*').filter(|prefix| !prefix.contains(['/', ','])) {
+        return Box::pin(scans::stateless(hbase, ask, table, prefix)).await;
+    }
+    let media = ask.accepted(&[Media::Json, Media::Binary])?;
+    let spec = RowSpec::new(path.as_bytes(), ask.spelling()?);
+    let selection = select(table, &spec, &[], ask.parsed("v", versions)?)?;
+    if media == Media::Binary && selection.columns.len() != 1 {
+        return Err(Problem::bad_request("a read of plain bytes names exactly one column"));
+    }
+    let found = match spec.rows()? {
+        Rows::One(key) => {
+            read_row(hbase.router(), table, key.into_owned().into(), &selection).await?
+        }
+        Rows::Range(keys) => {
+            let mut rows = scan(hbase.router(), table.clone(), keys, selection);
+            if media == Media::Json {
+                let answer = Box::pin(replies::rows(hbase, rows)).await?;
+                return Ok(answer.unwrap_or_else(replies::not_found));
+            }
+            rows.try_next().await?
+        }
+    };
+    let answer = found.and_then(|found| match media {
+        Media::Binary => found.row.cells().next().map(replies::value),
+        _ => Some(replies::one_row(&found)),
+    });
+    Ok(answer.unwrap_or_else(replies::not_found))
+}
+
+pub async fn multiget(
+    hbase: &Hbase,
+    ask: &Ask<'_>,
+    name: &str,
+    columns: &str,
+) -> Result<Answer, Problem> {
+    ask.accepted(&[Media::Json])?;
+    let table = hbase.tables.current(name).await?;
+    let (spelling, filter) = (ask.spelling()?, filter::from_query(ask, ScanOrder::Ascending)?);
+    let columns = spelling.columns(columns.as_bytes())?;
+    if columns.len() * ask.params("row").count() > MULTIGET_COLUMNS_MAX {
+        let detail =
+            format!("a multiget's rows times its columns is at most {MULTIGET_COLUMNS_MAX}");
+        return Err(Problem::bad_request(detail));
+    }
+    let versions = ask.parsed("v", versions)?;
+    let mut reads = Vec::new();
+    for spec in ask.params("row") {
+        let spec = RowSpec::new(&spec, spelling);
+        let keys = match spec.rows()? {
+            Rows::One(key) => KeyRange::only(&key),
+            Rows::Range(keys) => keys,
+        };
+        let selection =
+            Selection { filter: filter.clone(), ..select(&table, &spec, &columns, versions)? };
+        reads.push(read_ahead(hbase.router().clone(), table.clone(), keys, selection));
+    }
+    let rows = stream::iter(reads).buffered(GETS_AT_ONCE).try_flatten();
+    Ok(replies::rows(hbase, rows.boxed()).await?.unwrap_or_else(replies::not_found))
+}
+
+fn select(
+    table: &Table,
+    spec: &RowSpec<'_>,
+    more_columns: &[Bytes],
+    versions: Option<u32>,
+) -> Result<Selection, Problem> {
+    let mut columns = spec.columns()?;
+    columns.extend_from_slice(more_columns);
+    Ok(Selection {
+        columns: column_names(table, &columns)?,
+        times: spec.times()?,
+        versions: versions.or(Some(1)),
+        ..Selection::default()
+    })
+}
+
+async fn read_row(
+    router: &Router,
+    table: &Table,
+    key: Bytes,
+    selection: &Selection,
+) -> Result<Option<ScannedRow>, Problem> {
+    let row = selection.select(&key, router.get(table, &key).await?);
+    Ok((!row.is_empty()).then_some(ScannedRow { key, row }))
+}
+
+fn scan(router: &Router, table: Arc<Table>, keys: KeyRange, selection: Selection) -> RowStream {
+    let scan = Scan { keys, order: ScanOrder::Ascending, selection };
+    Walk::new(router, table, Plan::new(Some(scan), UNLIMITED), None).into_stream()
+}
+
+/// Fetches a single row at once. A range waits its turn, as it may be long.
+async fn read_ahead(
+    router: Router,
+    table: Arc<Table>,
+    keys: KeyRange,
+    selection: Selection,
+) -> Result<RowStream, Problem> {
+    let row = match keys.sole_key() {
+        Some(key) if selection.filter.is_none() => {
+            read_row(&router, &table, key.clone(), &selection).await?
+        }
+        Some(_) => scan(&router, table, keys, selection).try_next().await?,
+        None => return Ok(scan(&router, table, keys, selection)),
+    };
+    Ok(stream::iter(row.map(Ok)).boxed())
+}

@@ -1,0 +1,167 @@
+//! Replies. Errors are plain text, because clients take any JSON for data.
+
+use std::io;
+use std::time::Duration;
+
+use authbase_model::{Cell, ScannedRow};
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use futures_util::stream::{self, BoxStream};
+use http::header::{
+    CONTENT_TYPE, HOST, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
+};
+use http::{HeaderValue, Response, StatusCode};
+use http_body_util::{Either, Full};
+use serde::Serialize;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use super::Hbase;
+use super::cell_set::CellSetWriter;
+use super::request::{Ask, Media};
+use crate::listener::ReplyBody;
+use crate::problem::Problem;
+use crate::reply;
+
+/// A reply up to this size is sent whole, so a failure on the way can still change its status.
+const WHOLE_BYTES_MAX: usize = 1 << 20;
+const CHUNK_BYTES: usize = 256 << 10;
+/// While a filter finds nothing, a space this often keeps the connection open.
+const SILENCE_MAX: Duration = Duration::from_secs(10);
+
+pub type Answer = Response<ReplyBody>;
+pub type RowStream = BoxStream<'static, Result<ScannedRow, Problem>>;
+
+pub fn empty(status: StatusCode) -> Answer {
+    reply::empty(status).map(Either::Left)
+}
+
+pub fn ok() -> Answer {
+    empty(StatusCode::OK)
+}
+
+/// For a missing row or cell. Unlike a 404 `Problem`, it casts no doubt on the schema.
+pub fn not_found() -> Answer {
+    refusal(Problem::not_found("Not found"))
+}
+
+pub fn json(ask: &Ask<'_>, body: &impl Serialize) -> Result<Answer, Problem> {
+    ask.accepted(&[Media::Json])?;
+    Ok(reply::json(StatusCode::OK, body).map(Either::Left))
+}
+
+pub fn one_row(row: &ScannedRow) -> Answer {
+    let mut writer = CellSetWriter::new(2 * (row.key.len() + row.row.as_bytes().len()) + 512);
+    writer.push(row);
+    cell_set(writer)
+}
+
+fn cell_set(writer: CellSetWriter) -> Answer {
+    reply::written_json(StatusCode::OK, writer.finish()).map(Either::Left)
+}
+
+pub fn value(cell: Cell<'_>) -> Answer {
+    let mut answer = typed(StatusCode::OK, "application/octet-stream", cell.value.to_vec());
+    answer.headers_mut().insert("x-timestamp", cell.timestamp.into());
+    answer
+}
+
+/// A 201. Clients use its `Location` as it is.
+pub fn created(hbase: &Hbase, ask: &Ask<'_>, path: &str) -> Answer {
+    let scheme = match (ask.header("x-forwarded-proto"), hbase.origin.is_https) {
+        (Some(b"http"), _) | (None, false) => "http",
+        _ => "https",
+    };
+    let host = ask.parts.headers.get(HOST).and_then(|host| host.to_str().ok());
+    let host = host.map_or_else(|| hbase.origin.address.to_string(), str::to_owned);
+    let mut answer = empty(StatusCode::CREATED);
+    let location = HeaderValue::try_from(format!("{scheme}://{host}{path}"));
+    answer.headers_mut().extend(location.ok().map(|location| (LOCATION, location)));
+    answer
+}
+
+pub fn refusal(problem: Problem) -> Answer {
+    let text = format!("{}\r\n", problem.brief().replace(char::is_control, "\u{fffd}"));
+    let mut answer = typed(problem.status, "text/plain; charset=utf-8", text.into());
+    let extra = match problem.status {
+        StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Basic realm=\"authbase\"")),
+        StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
+        _ => None,
+    };
+    answer.headers_mut().extend(extra.map(|(name, text)| (name, HeaderValue::from_static(text))));
+    answer
+}
+
+fn typed(status: StatusCode, content_type: &'static str, body: Vec<u8>) -> Answer {
+    let mut answer = empty(status);
+    answer.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    answer.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    *answer.body_mut() = Either::Left(Full::new(body.into()));
+    answer
+}
+
+/// A CellSet of any length; `None` if there are no rows.
+///
+/// Invariant: the JSON is closed, and the body ended, only once `rows` has ended without an error.
+/// Otherwise a client would take a part of a table for all of it.
+pub async fn rows(hbase: &Hbase, mut rows: RowStream) -> Result<Option<Answer>, Problem> {
+    let mut writer = CellSetWriter::new(4096);
+    if fill(&mut writer, &mut rows, WHOLE_BYTES_MAX).await? == Filled::ToTheEnd {
+        return Ok((!writer.is_empty()).then(|| cell_set(writer)));
+    }
+    let place = hbase.streams.clone().try_acquire_owned();
+    let place = place.map_err(|_| Problem::unavailable("too many long scans are under way"))?;
+    let (chunks, received) = mpsc::channel(1);
+    tokio::spawn(async move {
+        tokio::select! {
+            () = chunks.closed() => {}
+            sent = send_rest(writer, rows, &chunks) => if let Err(problem) = sent {
+                tracing::warn!(reason = %problem.detail, "breaking off the reply to a scan");
+            },
+        }
+        drop(place);
+    });
+    let body = stream::try_unfold(Some(received), async |received| {
+        let Some(mut received) = received else { return Ok(None) };
+        match timeout(SILENCE_MAX, received.recv()).await {
+            Ok(Some((chunk, Filled::ToTheEnd))) => Ok(Some((chunk, None))),
+            Ok(Some((chunk, Filled::InPart))) => Ok(Some((chunk, Some(received)))),
+            Ok(None) => Err(io::Error::other("the scan failed")),
+            Err(_) => Ok(Some((Bytes::from_static(b" "), Some(received)))),
+        }
+    });
+    let head = reply::written_json(StatusCode::OK, "");
+    Ok(Some(head.map(|_| Either::Right(axum::body::Body::from_stream(body)))))
+}
+
+#[derive(PartialEq, Eq)]
+enum Filled {
+    InPart,
+    ToTheEnd,
+}
+
+async fn fill(
+    writer: &mut CellSetWriter,
+    rows: &mut RowStream,
+    bytes: usize,
+) -> Result<Filled, Problem> {
+    while writer.bytes_in_hand() < bytes {
+        let Some(row) = rows.try_next().await? else { return Ok(Filled::ToTheEnd) };
+        writer.push(&row);
+    }
+    Ok(Filled::InPart)
+}
+
+async fn send_rest(
+    mut writer: CellSetWriter,
+    mut rows: RowStream,
+    chunks: &mpsc::Sender<(Bytes, Filled)>,
+) -> Result<(), Problem> {
+    while chunks.send((writer.take(CHUNK_BYTES + CHUNK_BYTES / 8), Filled::InPart)).await.is_ok() {
+        if fill(&mut writer, &mut rows, CHUNK_BYTES).await? == Filled::ToTheEnd {
+            chunks.send((writer.finish(), Filled::ToTheEnd)).await.ok();
+            break;
+        }
+    }
+    Ok(())
+}

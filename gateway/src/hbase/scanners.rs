@@ -1,0 +1,228 @@
+//! Scanners. Each is a row that holds the plan for the rest of its scan, so any gateway can go on.
+//!
+//! Invariant: a reply ends only after a guarded write has moved the plan past its cells. A request
+//! that fails has moved nothing, or says 410. Otherwise a cell could be skipped, or repeated.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use authbase_model::{
+    Column, Compare, Condition, Family, Mutation, Op, ScannedRow, Table, TableId,
+};
+use authbase_router::{Router, StoreError, new_request_id};
+use authbase_rpc::{decode, encode};
+use base64::Engine;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::{HeaderValue, StatusCode};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::encoding::{self, BASE64};
+use super::fields::Fields;
+use super::replies::{self, Answer, RowStream};
+use super::request::{Ask, Media};
+use super::scans::{Wanted, cap};
+use super::walk::{Plan, UNLIMITED, Walk};
+use super::{Hbase, xml};
+use crate::problem::Problem;
+
+const TABLE: &str = "_hbase_scanners";
+const FAMILY: &str = "s";
+const STATE: Column<'_> = Column::new(FAMILY.as_bytes(), b"state");
+/// Counts the writes of `STATE`, from 1.
+const STEP: Column<'_> = Column::new(FAMILY.as_bytes(), b"step");
+const IDLE_SECONDS_MAX: u64 = 3600;
+/// Well within the time for which a request ID is remembered.
+const PATIENCE: Duration = Duration::from_secs(20);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// Another request has read from the scanner, or closed it, meanwhile.
+const OVERTAKEN: StatusCode = StatusCode::CONFLICT;
+
+#[derive(Serialize, Deserialize)]
+struct State {
+    table_name: String,
+    table: TableId,
+    batch: Option<u64>,
+    /// In the last reply. It sizes the pages of the next.
+    rows: Option<u64>,
+    plan: Plan,
+}
+
+pub async fn open(hbase: &Hbase, ask: &Ask<'_>, name: &str) -> Result<Answer, Problem> {
+    let table = hbase.tables.current(name).await?;
+    let fields = fields(ask)?;
+    let plan = Wanted::from_scanner(Fields(&fields))?.plan(&table)?;
+    let batch = Fields(&fields).parsed("batch", cap)?.flatten();
+    let state = State { table_name: name.into(), table: table.id, batch, rows: None, plan };
+
+    let family = Family { ttl_seconds: Some(IDLE_SECONDS_MAX), ..Family::new(FAMILY) };
+    let scanners = hbase.tables.own(TABLE, family).await?;
+    let request = ask.id()?;
+    let id = hex::encode(request.0);
+    hbase.router().mutate(&scanners, id.as_bytes(), request, saving(&state, 0)).await?;
+    Ok(replies::created(hbase, ask, &format!("/{name}/scanner/{id}")))
+}
+
+fn fields(ask: &Ask<'_>) -> Result<Map<String, Value>, Problem> {
+    let document = ask.document();
+    if document.is_empty() {
+        return Ok(Map::new());
+    }
+    match ask.sent(&[Media::Json, Media::Xml])? {
+        Media::Xml => xml::scanner(document),
+        _ if document == br#""""# => Ok(Map::new()),
+        _ => encoding::json("the scanner", document),
+    }
+}
+
+fn saving(state: &State, step: i64) -> Mutation {
+    let ops = [Op::Put(STATE, &encode(state)), Op::PutNumber(STEP, step.saturating_add(1))];
+    Mutation::builder().case(&[Condition::Number(STEP, Compare::Equal, step)], &ops).build()
+}
+
+/// The table that holds the scanner, unless none can have this ID.
+async fn home_of(hbase: &Hbase, id: &str) -> Result<Option<Arc<Table>>, Problem> {
+    let is_id = id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    Ok(if is_id { hbase.tables.recall(TABLE).await? } else { None })
+}
+
+pub async fn close(hbase: &Hbase, id: &str) -> Result<Answer, Problem> {
+    if let Some(scanners) = home_of(hbase, id).await? {
+        let delete = Mutation::of(&[Op::DeleteRow(u64::MAX)]);
+        hbase.router().mutate(&scanners, id.as_bytes(), new_request_id(), delete).await?;
+    }
+    Ok(replies::ok())
+}
+
+pub async fn next(hbase: &Hbase, ask: &Ask<'_>, name: &str, id: &str) -> Result<Answer, Problem> {
+    let media = ask.accepted(&[Media::Json, Media::Binary])?;
+    let cells = if media == Media::Binary { Some(1) } else { ask.parsed("c", cap)?.flatten() };
+    let rows = ask.parsed("n", cap)?.flatten();
+    let began = Instant::now();
+    loop {
+        let batch = Batch::load(hbase, name, id, cells, rows).await?.into_stream();
+        let answer = match media {
+            Media::Binary => one_value(batch).await,
+            _ => replies::rows(hbase, batch).await,
+        };
+        match answer {
+            Err(problem) if problem.status == OVERTAKEN && began.elapsed() < PATIENCE => {}
+            answer => return Ok(answer?.unwrap_or_else(|| replies::empty(StatusCode::NO_CONTENT))),
+        }
+    }
+}
+
+async fn one_value(batch: RowStream) -> Result<Option<Answer>, Problem> {
+    let rows: Vec<_> = batch.try_collect().await?;
+    Ok(rows.first().and_then(|ScannedRow { key, row }| {
+        let cell = row.cells().next()?;
+        let mut answer = replies::value(cell);
+        let column = [cell.family, b":", cell.qualifier].concat();
+        for (name, bytes) in [("x-row", &key[..]), ("x-column", &column)] {
+            let text = HeaderValue::try_from(BASE64.encode(bytes)).expect("base64 is ASCII");
+            answer.headers_mut().insert(name, text);
+        }
+        Some(answer)
+    }))
+}
+
+/// One reply's share of a scan.
+struct Batch {
+    router: Router,
+    scanners: Arc<Table>,
+    id: String,
+    step: i64,
+    state: State,
+    walk: Walk,
+    cells_left: u64,
+    rows: u64,
+    rows_max: u64,
+}
+
+impl Batch {
+    async fn load(
+        hbase: &Hbase,
+        name: &str,
+        id: &str,
+        cells: Option<u64>,
+        rows: Option<u64>,
+    ) -> Result<Box<Self>, Problem> {
+        let unknown = || Problem::not_found("there is no such scanner, or it has expired");
+        let table = hbase.tables.current(name).await?;
+        let scanners = home_of(hbase, id).await?.ok_or_else(unknown)?;
+        let router = hbase.router().clone();
+        let row = router.get(&scanners, id.as_bytes()).await?;
+        let (state, step) = row.value(STATE).zip(row.number(STEP)).ok_or_else(unknown)?;
+        let state: State = decode(state)
+            .map_err(|error| Problem::unavailable(format!("cannot read the scanner: {error}")))?;
+        if state.table_name != name {
+            return Err(unknown());
+        }
+        if state.table != table.id {
+            return Err(Problem::new(StatusCode::GONE, "the scanner's table has been dropped"));
+        }
+        let cells_left = cells.or(state.batch).unwrap_or(UNLIMITED);
+        let rows_max = rows.unwrap_or(UNLIMITED);
+        let expected = state.rows.map_or(128, |rows| rows + 1).min(cells_left).min(rows_max);
+        let walk = Walk::new(&router, table, state.plan.clone(), Some(expected));
+        let id = id.to_owned();
+        Ok(Box::new(Self {
+            router,
+            scanners,
+            id,
+            step,
+            state,
+            walk,
+            cells_left,
+            rows: 0,
+            rows_max,
+        }))
+    }
+
+    fn into_stream(self: Box<Self>) -> RowStream {
+        let rows = stream::try_unfold(self, async |mut batch| {
+            Ok(batch.next().await?.map(|row| (row, batch)))
+        });
+        rows.boxed()
+    }
+
+    async fn next(&mut self) -> Result<Option<ScannedRow>, Problem> {
+        if self.cells_left > 0
+            && self.rows < self.rows_max
+            && let Some(next) = self.walk.next(self.cells_left).await?
+        {
+            if self.cells_left != UNLIMITED {
+                self.cells_left -= next.row.cells().count() as u64;
+            }
+            self.rows += 1;
+            return Ok(Some(next));
+        }
+        if !self.state.plan.is_finished() {
+            Box::pin(self.save()).await?;
+        }
+        Ok(None)
+    }
+
+    /// A 503 would invite a retry, so a write with an unknown outcome is resent until it is known.
+    async fn save(&mut self) -> Result<(), Problem> {
+        (self.state.plan, self.state.rows) = (self.walk.rest(), Some(self.rows));
+        let (mutation, request) = (saving(&self.state, self.step), new_request_id());
+        let began = Instant::now();
+        loop {
+            let (scanners, key) = (&self.scanners, self.id.as_bytes());
+            match self.router.mutate(scanners, key, request, mutation.clone()).await {
+                Ok(outcome) if outcome.case.is_some() => return Ok(()),
+                Ok(_) => {
+                    return Err(Problem::new(OVERTAKEN, "other requests are reading the scanner"));
+                }
+                Err(StoreError::Unavailable(_)) if began.elapsed() < PATIENCE => {
+                    tokio::time::sleep(RETRY_PAUSE).await;
+                }
+                Err(error) => {
+                    let detail = format!("the scanner has lost its place; open another: {error}");
+                    return Err(Problem::new(StatusCode::GONE, detail));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Versions, the cluster's status and a table's regions, in HBase's shapes.
+
+use std::env::consts::{ARCH, OS};
+
+use authbase_router::admin_api::{AdminReply, AdminRequest, RegionStatus, ServerStatus};
+use authbase_router::new_request_id;
+use authbase_rpc::Role;
+use base64::Engine;
+use serde_json::{Value, json};
+
+use super::Hbase;
+use super::encoding::BASE64;
+use super::replies::{self, Answer};
+use super::request::Ask;
+use crate::problem::Problem;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Clients expect these of each region. authbase has no such figures.
+const UNMEASURED: [&str; 9] = [
+    "storefiles",
+    "memStoreSizeMB",
+    "storefileIndexSizeKB",
+    "readRequestsCount",
+    "rootIndexSizeKB",
+    "totalStaticIndexSizeKB",
+    "totalStaticBloomSizeKB",
+    "totalCompactingKVs",
+    "currentCompactedKVs",
+];
+
+pub fn version(ask: &Ask<'_>) -> Result<Answer, Problem> {
+    let (os, server) = (format!("{OS} {ARCH}"), format!("authbase/{VERSION}"));
+    let parts =
+        json!({"REST": "0.0.3", "JVM": "none", "OS": os, "Server": server, "Jersey": "none"});
+    replies::json(ask, &parts)
+}
+
+/// It starts with the release of HBase whose protocol is spoken.
+pub fn cluster_version(ask: &Ask<'_>) -> Result<Answer, Problem> {
+    replies::json(ask, &json!({"Version": format!("2.0.0-authbase-{VERSION}")}))
+}
+
+async fn survey(
+    hbase: &Hbase,
+    table: Option<String>,
+) -> Result<(Vec<ServerStatus>, Vec<RegionStatus>), Problem> {
+    let ask = |request| hbase.router().admin(new_request_id(), request);
+    match (ask(AdminRequest::Status).await?, ask(AdminRequest::Regions { table }).await?) {
+        (AdminReply::Status(status), AdminReply::Regions(regions)) => Ok((status.servers, regions)),
+        _ => Err(Problem::unavailable("the master gave a reply of the wrong kind")),
+    }
+}
+
+fn key(hex: &str) -> Vec<u8> {
+    hex::decode(hex).unwrap_or_default()
+}
+
+fn region_name(RegionStatus { table, start, id, .. }: &RegionStatus) -> String {
+    format!("{table},{},{1}.{1:032x}.", key(start).escape_ascii(), id.0)
+}
+
+/// A standalone store has no address for peers.
+fn host_and_port(hbase: &Hbase, server: &ServerStatus) -> String {
+    if server.address.contains(':') {
+        server.address.clone()
+    } else {
+        hbase.origin.address.to_string()
+    }
+}
+
+pub async fn regions(hbase: &Hbase, ask: &Ask<'_>, name: &str) -> Result<Answer, Problem> {
+    hbase.tables.current(name).await?;
+    let (servers, regions) = survey(hbase, Some(name.into())).await?;
+    let shown = regions.iter().map(|region| {
+        let leader = servers.iter().find(|server| region.leader.as_ref() == Some(&server.name));
+        json!({
+            "id": region.id.0,
+            "name": region_name(region),
+            "startKey": BASE64.encode(key(&region.start)),
+            "endKey": BASE64.encode(key(&region.end)),
+            "location": leader.map(|leader| host_and_port(hbase, leader)).unwrap_or_default(),
+        })
+    });
+    replies::json(ask, &json!({"name": name, "Region": shown.collect::<Value>()}))
+}
+
+pub async fn cluster(hbase: &Hbase, ask: &Ask<'_>) -> Result<Answer, Problem> {
+    let (mut servers, regions) = survey(hbase, None).await?;
+    servers.retain(|server| server.roles.contains(&Role::RegionServer));
+    let tables = hbase.tables.list().await?;
+    let open = regions.iter().filter_map(|region| {
+        Some((region, tables.iter().find(|table| table.name == region.table)?.families.len()))
+    });
+    let open: Vec<_> = open.collect();
+    let (live, dead): (Vec<_>, Vec<_>) = servers.iter().partition(|server| server.live);
+    let nodes = live.iter().map(|server| {
+        let led = open.iter().filter(|(region, _)| region.leader.as_ref() == Some(&server.name));
+        json!({
+            "name": host_and_port(hbase, server),
+            "startCode": 0,
+            "requests": led.clone().map(|(region, _)| region.writes_per_second).sum::<u64>(),
+            "heapSizeMB": 0,
+            "maxHeapSizeMB": 0,
+            "Region": led.map(|&(region, families)| region_load(region, families)).collect::<Value>(),
+        })
+    });
+    let status = json!({
+        "regions": open.len(),
+        "requests": open.iter().map(|(region, _)| region.writes_per_second).sum::<u64>(),
+        "averageLoad": open.len() as f64 / live.len().max(1) as f64,
+        "LiveNodes": nodes.collect::<Value>(),
+        "DeadNodes": dead.iter().map(|server| host_and_port(hbase, server)).collect::<Value>(),
+    });
+    replies::json(ask, &status)
+}
+
+fn region_load(region: &RegionStatus, families: usize) -> Value {
+    let mut load: Value = UNMEASURED.map(|name| (name, 0)).into_iter().collect();
+    load["name"] = BASE64.encode(region_name(region)).into();
+    load["stores"] = families.into();
+    load["storefileSizeMB"] = (region.bytes >> 20).into();
+    load["writeRequestsCount"] = region.writes.into();
+    load
+}

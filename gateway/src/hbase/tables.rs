@@ -1,0 +1,128 @@
+//! Finds tables by name, and keeps authbase's own out of reach.
+//!
+//! A kept schema cannot lead to a wrong table: IDs are never reused, so the store answers for a
+//! dropped one with "not found", and the caller then asks for the current schema.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use authbase_model::{Family, Refusal, Table};
+use authbase_router::admin_api::{AdminRequest, Layout};
+use authbase_router::{Router, StoreError, new_request_id};
+use bytes::Bytes;
+use parking_lot::RwLock;
+
+use super::ColumnName;
+use super::encoding::split_once;
+use crate::problem::Problem;
+
+const KEEP_TIME: Duration = Duration::from_secs(1);
+
+pub struct Tables {
+    router: Router,
+    kept: RwLock<HashMap<String, (Arc<Table>, Instant)>>,
+}
+
+impl Tables {
+    pub fn new(router: Router) -> Self {
+        Self { router, kept: RwLock::default() }
+    }
+
+    pub async fn list(&self) -> Result<Vec<Arc<Table>>, Problem> {
+        let mut tables = self.router.tables().await?;
+        tables.retain(|table| is_open(table));
+        Ok(tables)
+    }
+
+    pub async fn current(&self, name: &str) -> Result<Arc<Table>, Problem> {
+        open(name, self.read(name).await?)
+    }
+
+    pub async fn recent(&self, name: &str) -> Result<Arc<Table>, Problem> {
+        open(name, self.recall(name).await?)
+    }
+
+    /// Any table, open or not, if it exists.
+    pub async fn recall(&self, name: &str) -> Result<Option<Arc<Table>>, StoreError> {
+        let kept = self.kept.read().get(name).cloned();
+        match kept {
+            Some((table, since)) if since.elapsed() < KEEP_TIME => return Ok(Some(table)),
+            // The others go on with it while this request reads the catalog.
+            Some(_) => {
+                self.kept.write().entry(name.into()).and_modify(|kept| kept.1 = Instant::now());
+            }
+            None => {}
+        }
+        Box::pin(self.read(name)).await
+    }
+
+    pub async fn read(&self, name: &str) -> Result<Option<Arc<Table>>, StoreError> {
+        let began = Instant::now();
+        let tables = self.router.tables().await?;
+        let found = tables.iter().find(|table| table.name == name).cloned();
+        let all = tables.into_iter().map(|table| (table.name.clone(), (table, began))).collect();
+        *self.kept.write() = all;
+        Ok(found)
+    }
+
+    pub fn forget(&self, name: &str) {
+        self.kept.write().remove(name);
+    }
+
+    /// A table for this protocol's own state, made on first use. Gateways may race to make it.
+    pub async fn own(&self, name: &str, family: Family) -> Result<Arc<Table>, Problem> {
+        if let Some(table) = self.recall(name).await? {
+            return Ok(table);
+        }
+        let table = Table { internal: true, ..Table::new(name, [family]) };
+        let create = AdminRequest::CreateTable { table, layout: Layout::Even(1) };
+        match self.router.admin(new_request_id(), create).await {
+            Ok(_) | Err(StoreError::Exists(_)) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let table = self.read(name).await?;
+        table.ok_or_else(|| Problem::unavailable(format!("table {name} is being made")))
+    }
+}
+
+pub fn is_open(table: &Table) -> bool {
+    !table.internal && !Family::is_reserved(&table.name)
+}
+
+fn open(name: &str, table: Option<Arc<Table>>) -> Result<Arc<Table>, Problem> {
+    let table = table.filter(|table| is_open(table));
+    table.ok_or_else(|| Problem::not_found(format!("there is no table {name:?}")))
+}
+
+/// The namespace, and the rest of the name.
+pub fn split_name(name: &str) -> (&str, &str) {
+    name.split_once(':').unwrap_or(("default", name))
+}
+
+pub fn check_family(table: &Table, family: &[u8]) -> Result<(), Problem> {
+    match table.family(family) {
+        Some(_) => Ok(()),
+        None => Err(failure(Refusal::UnknownFamily(String::from_utf8_lossy(family).into()).into())),
+    }
+}
+
+/// Takes `family` and `family:qualifier`, and gives them as a `Selection` wants them.
+pub fn column_names(table: &Table, columns: &[Bytes]) -> Result<Vec<ColumnName>, Problem> {
+    let name = |column: &Bytes| match split_once(column, b':') {
+        Some((family, qualifier)) => (column.slice_ref(family), Some(column.slice_ref(qualifier))),
+        None => (column.clone(), None),
+    };
+    let mut names: Vec<_> = columns.iter().map(name).collect();
+    names.iter().try_for_each(|(family, _)| check_family(table, family))?;
+    names.sort();
+    Ok(names)
+}
+
+/// An unknown family is a 404 in this protocol.
+pub fn failure(error: StoreError) -> Problem {
+    match error {
+        StoreError::Refused(Refusal::UnknownFamily(_)) => Problem::not_found(error.to_string()),
+        other => other.into(),
+    }
+}

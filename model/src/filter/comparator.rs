@@ -1,0 +1,171 @@
+//! Tests of one key, name or value.
+
+use std::cmp::Ordering;
+use std::fmt;
+
+use bytes::Bytes;
+use regex::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
+
+use crate::Compare;
+
+const PATTERN_BYTES_MAX: usize = 4096;
+const COMPILED_BYTES_MAX: usize = 128 << 10;
+const PATTERN_DEPTH_MAX: u32 = 32;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Test {
+    pub compare: Compare,
+    pub comparator: Comparator,
+}
+
+/// Those that do not order bytes count a match as equal, and anything else as less.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Comparator {
+    Bytes(Bytes),
+    /// Looks at no more bytes than the constant has.
+    Prefix(Bytes),
+    /// In lower case. It matches text in any case.
+    Substring(String),
+    Pattern(Pattern),
+    /// Matches bytes of the same length if the operation leaves any bit set.
+    Bits(BitOp, Bytes),
+    /// Matches nothing that is stored.
+    Null,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum BitOp {
+    And,
+    Or,
+    Xor,
+}
+
+impl Test {
+    pub(crate) fn passes(&self, stored: &[u8]) -> bool {
+        let text = || String::from_utf8_lossy(stored);
+        let matched = |matches| if matches { Ordering::Equal } else { Ordering::Less };
+        self.compare.holds(match &self.comparator {
+            Comparator::Bytes(constant) => stored.cmp(constant),
+            Comparator::Prefix(prefix) => stored[..prefix.len().min(stored.len())].cmp(prefix),
+            Comparator::Substring(part) => matched(text().to_lowercase().contains(part)),
+            Comparator::Pattern(pattern) => matched(pattern.regex.is_match(&text())),
+            Comparator::Bits(op, mask) => {
+                let mut bytes = stored.iter().zip(mask).map(|(a, b)| match op {
+                    BitOp::And => a & b,
+                    BitOp::Or => a | b,
+                    BitOp::Xor => a ^ b,
+                });
+                matched(stored.len() == mask.len() && bytes.any(|byte| byte != 0))
+            }
+            Comparator::Null => matched(false),
+        })
+    }
+}
+
+/// Constants may be secrets.
+impl fmt::Debug for Test {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Test({:?})", self.compare)
+    }
+}
+
+/// A regular expression in Java's spelling, of bounded size, that matches in linear time.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Pattern {
+    source: String,
+    regex: Regex,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the regular expression is refused: {0}")]
+pub struct InvalidPattern(String);
+
+impl TryFrom<String> for Pattern {
+    type Error = InvalidPattern;
+
+    fn try_from(source: String) -> Result<Self, InvalidPattern> {
+        if source.len() > PATTERN_BYTES_MAX {
+            return Err(InvalidPattern(format!("it is longer than {PATTERN_BYTES_MAX} bytes")));
+        }
+        let regex = RegexBuilder::new(&from_java(&source))
+            .dot_matches_new_line(true)
+            .size_limit(COMPILED_BYTES_MAX)
+            .dfa_size_limit(4 * COMPILED_BYTES_MAX)
+            .nest_limit(PATTERN_DEPTH_MAX)
+            .build();
+        // The last line gives the reason, and those before it draw the pattern.
+        let explain = |error: regex::Error| {
+            let text = error.to_string();
+            InvalidPattern(text.lines().last().unwrap_or("").trim_start_matches("error: ").into())
+        };
+        Ok(Self { regex: regex.map_err(explain)?, source })
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        pattern.source
+    }
+}
+
+/// In Java the short classes are ASCII, `\Q` quotes up to `\E`, and `\<` is a plain character.
+fn from_java(mut source: &str) -> String {
+    let mut pattern = String::new();
+    while let Some((plain, rest)) = source.split_once('\\') {
+        pattern.push_str(plain);
+        let mut rest = rest.chars();
+        let escaped = rest.next();
+        source = rest.as_str();
+        match escaped {
+            Some('d') => pattern.push_str("[0-9]"),
+            Some('D') => pattern.push_str("[^0-9]"),
+            Some('w') => pattern.push_str("[[:word:]]"),
+            Some('W') => pattern.push_str("[[:^word:]]"),
+            Some('s') => pattern.push_str("[[:space:]]"),
+            Some('S') => pattern.push_str("[[:^space:]]"),
+            Some('b') => pattern.push_str(r"(?-u:\b)"),
+            Some('B') => pattern.push_str(r"(?-u:\B)"),
+            Some(bracket @ ('<' | '>')) => pattern.push(bracket),
+            Some('Q') => {
+                let (quoted, rest) = source.split_once(r"\E").unwrap_or((source, ""));
+                pattern.push_str(&regex::escape(quoted));
+                source = rest;
+            }
+            other => pattern.extend(std::iter::once('\\').chain(other)),
+        }
+    }
+    pattern + source
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn matches(pattern: &str, stored: &[u8]) -> bool {
+        let comparator = Comparator::Pattern(pattern.to_owned().try_into().unwrap());
+        Test { compare: Compare::Equal, comparator }.passes(stored)
+    }
+
+    #[test]
+    fn patterns_read_as_in_java() {
+        assert!(matches(r"^[\w.]{3,64}@\S+$", b"a.b_c@example.org"));
+        assert!(!matches(r"\w", "é".as_bytes()));
+        assert!(matches("^a...z$", b"a\xc3\xa9\n\xffz"));
+        assert!(matches(r"^\Q1+1\E\<\\d\b", br"1+1<\d"));
+    }
+
+    #[test]
+    fn a_pattern_that_would_backtrack_does_not() {
+        assert!(!matches("^(a+)+$", &[&[b'a'; 10_000][..], b"!"].concat()));
+    }
+
+    #[test]
+    fn patterns_too_large_or_not_regular_are_refused() {
+        let deep = format!("{}a{}", "(".repeat(500), ")".repeat(500));
+        for pattern in ["((a{999}){999}){999}", r"(a)\1", "(?=a)", "(", r"a\", &deep] {
+            assert!(Pattern::try_from(pattern.to_owned()).is_err(), "{pattern}");
+        }
+    }
+}
