@@ -14,10 +14,12 @@ use super::timeline::{Micros, SECOND, Timeline};
 pub const HASH_SCHEME: &str = "{SSHA}";
 /// Gateways answer 503 before this.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(6);
+/// A password may also wait 10 seconds for its turn to be hashed.
+const HASHING_ATTEMPT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A harmed gateway is where a stale answer would come from, so it is asked often.
 const HARMED_ATTEMPT_TIMEOUT: Duration = Duration::from_millis(250);
 /// With one more attempt, still within the 30 seconds for which a write may be resent.
-const RESEND_FOR: Micros = 20 * SECOND;
+const RESEND_FOR: Micros = 15 * SECOND;
 const RESEND_PAUSE: Duration = Duration::from_millis(20);
 
 pub fn user_id(user: usize) -> String {
@@ -60,6 +62,7 @@ pub struct Record {
 
 pub struct Gateway {
     pub patient: Client,
+    hashing: Client,
     hasty: Client,
 }
 
@@ -68,7 +71,11 @@ impl Gateway {
         let client = |attempt_timeout| {
             Client::new(Config { key: Some(key.into()), attempt_timeout, ..Config::new([url]) })
         };
-        Ok(Self { patient: client(ATTEMPT_TIMEOUT)?, hasty: client(HARMED_ATTEMPT_TIMEOUT)? })
+        Ok(Self {
+            patient: client(ATTEMPT_TIMEOUT)?,
+            hashing: client(HASHING_ATTEMPT_TIMEOUT)?,
+            hasty: client(HARMED_ATTEMPT_TIMEOUT)?,
+        })
     }
 }
 
@@ -78,13 +85,22 @@ pub struct Caller<'a> {
     id: u32,
     /// The gateway that is asked first.
     pub home: usize,
+    pub sends_passwords: bool,
     serial: u64,
     pub record: Record,
 }
 
 impl<'a> Caller<'a> {
     pub fn new(timeline: &'a Timeline, gateways: &'a [Gateway], id: u32, home: usize) -> Self {
-        Self { timeline, gateways, id, home, serial: 0, record: Record::default() }
+        Self {
+            timeline,
+            gateways,
+            id,
+            home,
+            sends_passwords: false,
+            serial: 0,
+            record: Record::default(),
+        }
     }
 
     /// A number that no caller is given again.
@@ -103,7 +119,8 @@ impl<'a> Caller<'a> {
         gateway: usize,
         build: impl FnOnce(&'a Client) -> Request<'a>,
     ) -> Result<Response, String> {
-        let Gateway { patient, hasty } = &self.gateways[gateway];
+        let Gateway { patient, hashing, hasty } = &self.gateways[gateway];
+        let patient = if self.sends_passwords { hashing } else { patient };
         match build(if self.timeline.is_harmed(gateway) { hasty } else { patient }).once().send() {
             Ok(reply) if reply.status == 503 => Err(format!("503: {}", reply.detail())),
             reply => reply.map_err(|error| error.to_string()),
@@ -125,7 +142,7 @@ impl<'a> Caller<'a> {
                 Err(detail) => {
                     let is_excused = self.timeline.excuses(gateway, began, self.timeline.now());
                     let severity = if is_excused { Severity::Excused } else { Severity::Unexcused };
-                    self.note(gateway, severity, detail);
+                    self.note(gateway, severity, format!("{path}: {detail}"));
                 }
             }
             gateway = (gateway + 1) % self.gateways.len();

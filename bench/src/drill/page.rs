@@ -62,11 +62,12 @@ pub fn render(report: &Report) -> String {
     page += "<p class='note'>A stall is one request's wait at a gateway that the fault spared. It \
              is split where the request's region elected a leader meanwhile.</p>\n";
     let [splits, merges, moves] = report.splits_merges_moves;
-    page += &format!(
-        "<p>{} of {} calls timed out for good. Completed beside the faults: {splits} splits, \
-         {merges} merges and {moves} moves.</p>\n",
-        report.timed_out, report.calls
-    );
+    if splits + merges + moves > 0 {
+        page += &format!(
+            "<p>Beside the faults: {splits} splits, {merges} merges, {moves} moves.</p>\n"
+        );
+    }
+    page += &format!("<p>Writes that never got an answer: {}.</p>\n", report.timed_out);
 
     if !report.incidents.is_empty() {
         let rows = report.incidents.iter().map(|it| {

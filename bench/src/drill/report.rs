@@ -135,12 +135,13 @@ impl Report {
         self.longest_stall = milestones.longest_stall(rig, calls, 0, end);
         let spans = rig.timeline.spans().clone();
         for span in &spans {
-            // A call may be under way already, but not one that an earlier fault held up.
+            // A call may be under way already, but none counts that another fault held up.
             let earlier = spans.iter().map(|it| it.recovered).filter(|&at| at <= span.began);
             let from = earlier.fold(span.began - SECOND, Micros::max);
+            let to = spans.iter().map(|it| it.began).find(|&at| at >= span.recovered);
             let recovered = span.recovered.min(end);
             let span = Span { healed: span.healed.min(end), recovered, ..span.clone() };
-            let longest_stall = milestones.longest_stall(rig, calls, from, recovered);
+            let longest_stall = milestones.longest_stall(rig, calls, from, to.unwrap_or(end));
             self.faults.push(FaultReport { span, longest_stall });
         }
     }

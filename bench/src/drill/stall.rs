@@ -82,7 +82,7 @@ impl Milestones {
         })
     }
 
-    /// The longest stall among the calls begun between two times. Calls that hash a password,
+    /// The longest stall among the calls made between two times. Calls that hash a password,
     /// or that began at the lost server itself, would time something other than the failover.
     pub fn longest_stall(
         &self,
@@ -93,7 +93,7 @@ impl Milestones {
     ) -> Option<Stall> {
         let counts = |call: &&Call| {
             call.user >= OWNERS
-                && (from..=to).contains(&call.began)
+                && (from <= call.began && call.ended <= to)
                 && !rig.timeline.any(call.began, call.ended, |harm| {
                     harm.servers.contains(&call.gateway) && harm.servers.len() < rig.layout.servers
                 })

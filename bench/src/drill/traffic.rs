@@ -78,6 +78,7 @@ impl Traffic {
             (0..).map(|id| Caller::new(&timeline, &self.gateways, id, id as usize % count));
         let mut last_reader = callers.next().expect("there is no end to them");
         // No change ends this session, so there is always a live one to check.
+        last_reader.sends_passwords = true;
         self.sessions.log_in(&mut last_reader, &Owner::new(0));
 
         let jobs = std::iter::repeat_n(
@@ -164,6 +165,7 @@ impl Traffic {
     }
 
     fn be_the_owners(&self, caller: &mut Caller, mut rng: StdRng) {
+        caller.sends_passwords = true;
         let mut owners: Vec<_> = (1..OWNERS).map(Owner::new).collect();
         self.repeat(OWNER_ACTS_A_SECOND, || {
             caller.home = rng.random_range(0..self.gateways.len());
