@@ -7,6 +7,7 @@
 mod admin;
 mod catalog;
 mod check;
+mod monitor;
 mod moves;
 mod plan;
 mod reign;
@@ -25,6 +26,7 @@ use authbase_router::Router;
 use authbase_rpc::Fault;
 use authbase_rpc::admin::{AdminReply, AdminRequest};
 pub use catalog::first_region;
+pub use monitor::RecentLogins;
 use parking_lot::Mutex;
 pub use survey::live_members;
 use tokio::time::sleep;

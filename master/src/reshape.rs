@@ -102,7 +102,8 @@ impl Reign {
             self.relocate(target.region().id, None, None).await?;
         } else if add.or(remove).is_some() || !source.is_settled() {
             self.relocate(source.region().id, add, remove).await?;
-        } else if target.leader.is_none() || source.report.caught_up.len() < held.len() {
+        } else if [target, source].iter().any(|view| view.report.caught_up.len() < held.len()) {
+            // A server that lacked the target could lose the source before it had to absorb it.
             return Ok(Progress::Waiting("every replica to catch up"));
         } else if freezes.load(Relaxed) == FREEZES_MAX {
             return Err(Fault::Unavailable("the merge kept stalling, and was undone".into()));

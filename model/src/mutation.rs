@@ -7,6 +7,7 @@ use std::fmt;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::row::{as_bytes, encode};
 use crate::{RecordKind, Row, Stamp};
@@ -190,6 +191,15 @@ impl MutationBuilder {
 /// A write resent under its ID within 60 seconds takes effect once and gets its first answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RequestId(pub [u8; 16]);
+
+impl RequestId {
+    /// The ID that a region remembers. A request that leads to another row when it is resent, as
+    /// through an alias that has moved, must not get the first row's answer.
+    pub fn for_row(self, row_key: &[u8]) -> Self {
+        let hash = Sha256::new_with_prefix(self.0).chain_update(row_key).finalize();
+        Self(*hash.first_chunk().expect("the hash is longer"))
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Write {

@@ -64,6 +64,10 @@ impl Alarm {
         io::Error::other(self.raise(failure))
     }
 
+    pub fn first(&self) -> Option<Failure> {
+        self.0.borrow().clone()
+    }
+
     pub async fn raised(&self) -> Failure {
         let mut receiver = self.0.subscribe();
         let first = receiver.wait_for(Option::is_some).await.expect("the sender is right here");

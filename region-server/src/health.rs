@@ -9,7 +9,7 @@ use authbase_rpc::{Fault, Peers};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::raft::Log;
+use crate::log::Log;
 
 const SYNC_TIME_MAX: Duration = Duration::from_secs(1);
 const CLOCK_OFFSET_MS_MAX: u64 = 2000;
@@ -91,6 +91,10 @@ impl Health {
     /// writes already taken can finish.
     pub fn has_spare_room(&self) -> bool {
         self.free_bytes.load(Relaxed) >= self.reserve_bytes / 2
+    }
+
+    pub fn free_and_reserve_bytes(&self) -> (u64, u64) {
+        (self.free_bytes.load(Relaxed), self.reserve_bytes)
     }
 
     fn is_disk_full(&self) -> bool {

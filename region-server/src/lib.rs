@@ -5,6 +5,8 @@ mod calls;
 mod command;
 mod failure;
 mod health;
+mod log;
+mod metrics;
 mod orders;
 mod proposer;
 mod raft;

@@ -154,6 +154,7 @@ impl Proposer {
         };
         let term = group.term();
         let elapsed = self.load.lock().count(term, ticked_at, &writes);
+        crate::metrics::WRITES.add(writes.len() as u64);
         let tick = Tick { wall: health.now(), elapsed_micros: elapsed.as_micros() as u64 };
         match group.propose(Command::Write { tick, writes }).await? {
             (_, Applied::Written { results, last }) => Ok((results, last)),

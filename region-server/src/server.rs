@@ -19,7 +19,8 @@ use tokio::time::{Instant, sleep};
 use crate::Failure;
 use crate::failure::{Alarm, blocking};
 use crate::health::Health;
-use crate::raft::{Envelope, Log, Message};
+use crate::log::Log;
+use crate::raft::{Envelope, Message};
 use crate::replica::Replica;
 use crate::store::{Engine, RegionStore, Staged};
 use crate::transfer::Arrival;
@@ -88,9 +89,7 @@ impl RegionServer {
         let server = &self.server;
         match request {
             Request::Region(region, call) => self.call_region(region, call).await,
-            Request::Relay(leader, region, call) => {
-                server.peers.call(leader, Request::Region(region, call)).await
-            }
+            Request::Relay(to, request) => server.peers.call(to, *request).await,
             Request::Routes(table) => {
                 let replicas = server.replicas.load();
                 let routes = replicas.values().map(|replica| replica.route());
@@ -121,8 +120,12 @@ impl RegionServer {
                 let obeyed = tokio::spawn(server.clone().obey(region, *order)).await;
                 obeyed.map_err(|error| Fault::NoAnswer(error.to_string()))?.map(Response::Ordered)
             }
-            Request::Admin(..) => Err(Fault::NotMaster),
+            Request::Admin(..) | Request::Worker(_) | Request::Monitor(_) => Err(Fault::NotMaster),
         }
+    }
+
+    pub fn write_metrics(&self, page: &mut authbase_metrics::Page) {
+        self.server.write_metrics(page);
     }
 
     /// Stops leading wherever another server can, and goes on following.
@@ -201,7 +204,7 @@ impl Server {
                 _ => metas.push(meta),
             }
         }
-        for region in self.log.regions()? {
+        for region in self.log.regions() {
             if metas.iter().any(|meta| meta.absorbed.contains(&region)) {
                 if metas.iter().all(|meta| meta.region.id != region) {
                     self.log.bury(region, u64::MAX).await?;

@@ -14,6 +14,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
 use crate::Failure;
 use crate::failure::blocking;
+use crate::metrics::CHECKPOINTS;
 use crate::replica::Replica;
 use crate::server::Server;
 
@@ -82,8 +83,9 @@ impl Server {
         let engine = self.engine.clone();
         let stores: Vec<_> = replicas.iter().map(|replica| replica.store.clone()).collect();
         let flushed = blocking(move || {
+            let began = Instant::now();
             let indexes: Result<Vec<_>, _> = stores.iter().map(|store| store.spill()).collect();
-            engine.flush().and(indexes)
+            engine.flush().and(indexes).inspect(|_| CHECKPOINTS.record(began.elapsed()))
         });
         for (replica, index) in replicas.iter().zip(flushed.await?) {
             if let Some(index) = index {

@@ -1,7 +1,7 @@
 //! Follows a kind of side record as it is committed, with one call a server.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use authbase_model::{KeyRange, Record, RecordKind, Stamp, Table};
 use authbase_rpc::{Feed, FeedPosition, RecordScan, Request, Response, Role};
@@ -63,9 +63,16 @@ impl Follower {
         let peers = self.router.peers.clone();
         let (table, kind) = (self.table.id, self.kind);
         let request = Request::Follow { table, kind, positions: self.positions.clone() };
-        let servers = peers.answering(Role::RegionServer).into_iter();
+        let answering = peers.answering(Role::RegionServer);
+        let relay = answering.iter().find(|&&server| server != peers.me().id);
+        let servers = peers.members().into_iter().filter(|member| member.has(Role::RegionServer));
+        // A server that is silent here may still lead, and take this process's writes by relay.
+        let calls = servers.filter_map(|server| match answering.contains(&server.id) {
+            true => Some((server.id, request.clone())),
+            false => Some((*relay?, Request::Relay(server.id, request.clone().into()))),
+        });
         let mut replies: FuturesUnordered<_> =
-            servers.map(|server| peers.call(server, request.clone())).collect();
+            calls.map(|(to, request)| peers.call(to, request)).collect();
 
         let mut updates = Vec::new();
         while let Ok(Some(reply)) = timeout_at(deadline, replies.next()).await {
@@ -86,7 +93,9 @@ impl Follower {
     fn accept(&mut self, feed: Feed, as_of: Instant) -> Option<FeedUpdate> {
         let Feed { position, from, records } = feed;
         let mut update = FeedUpdate { range: position.range.clone(), as_of, records };
-        let oldest = Stamp(position.through.0.saturating_sub(self.look_back.as_micros() as u64));
+        // After a clock jump that was put right, a region's stamps are ahead of the time.
+        let now = position.through.min(Stamp::from_system_time(SystemTime::now()));
+        let oldest = Stamp(now.0.saturating_sub(self.look_back.as_micros() as u64));
         let have = FeedPosition::through_all_of(&self.positions, &position.range);
         let have = have.unwrap_or_default().max(oldest);
         if have >= from {

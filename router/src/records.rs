@@ -8,7 +8,7 @@ use authbase_rpc::{RecordPosition, RecordScan, RegionCall, Response};
 use crate::error::unexpected_reply;
 use crate::retry::{Attempts, Ranged};
 use crate::rows::stored_key;
-use crate::{Router, StoreError};
+use crate::{Paged, Router, StoreError};
 
 /// Gives each record once, across splits and failovers. After an error, it may be called again.
 pub struct RecordScanner {
@@ -42,17 +42,24 @@ impl Router {
 
     /// A recent stamp at or before which the table will commit nothing more.
     pub async fn close_period(&self, table: &Table) -> Result<Stamp, StoreError> {
-        let mut closed = Stamp::MAX;
+        Ok(self.fence(table).await?.0)
+    }
+
+    /// What [`Self::close_period`] gives, and a stamp at or after all that has been committed.
+    pub async fn fence(&self, table: &Table) -> Result<(Stamp, Stamp), StoreError> {
+        let (mut closed, mut latest) = (Stamp::MAX, Stamp(0));
         let mut ranges = vec![KeyRange::ALL];
         while let Some(range) = ranges.pop() {
             let call = || RegionCall::Fence(range.clone());
             match Attempts::new(self, table).call_within(&range, call).await? {
-                Ranged::Answer(Response::Stamp(stamp)) => closed = closed.min(stamp),
+                Ranged::Answer(Response::Stamp(stamp)) => {
+                    (closed, latest) = (closed.min(stamp), latest.max(stamp));
+                }
                 Ranged::Answer(_) => return Err(unexpected_reply()),
                 Ranged::Parts(parts) => ranges.extend(parts),
             }
         }
-        Ok(closed)
+        Ok((closed, latest))
     }
 
     /// The table's regions as last seen, by their ranges of stored keys.
@@ -62,22 +69,22 @@ impl Router {
 }
 
 impl RecordScanner {
+    /// Skips to just after a record. One day's records come in the order of their positions.
+    pub fn after(mut self, position: Option<RecordPosition>) -> Self {
+        self.ranges.iter_mut().for_each(|(_, after)| after.clone_from(&position));
+        self
+    }
+
     /// `None` only at the true end. A page may be empty.
     pub async fn next_page(&mut self) -> Result<Option<Vec<Record>>, StoreError> {
         while let Some((within, after)) = self.ranges.last().cloned() {
-            let call = || RegionCall::Records {
-                within: within.clone(),
-                scan: self.scan,
-                after: after.clone().map(Box::new),
-            };
-            match Attempts::new(&self.router, &self.table).call_within(&within, call).await? {
-                Ranged::Answer(Response::Records(page)) => {
+            match self.router.record_page(&self.table, &within, self.scan, after.as_ref()).await? {
+                Paged::Page(page) => {
                     self.ranges.pop();
                     self.ranges.extend(page.stopped_at.map(|last| (within, Some(last))));
                     return Ok(Some(page.records));
                 }
-                Ranged::Answer(_) => return Err(unexpected_reply()),
-                Ranged::Parts(parts) => {
+                Paged::Parts(parts) => {
                     self.ranges.pop();
                     self.ranges.extend(parts.into_iter().rev().map(|part| (part, after.clone())));
                 }

@@ -96,7 +96,8 @@ impl<'a> Attempts<'a> {
         if let Err(Fault::NotLeader { leader: Some(leader) }) = reply
             && !peers.is_answering(leader)
         {
-            reply = Box::pin(self.send(server, Request::Relay(leader, region, call()))).await;
+            let relayed = Request::Relay(leader, Request::Region(region, call()).into());
+            reply = Box::pin(self.send(server, relayed)).await;
             reply = reply.map_err(|fault| match fault {
                 Fault::NoAnswer(reason) => Fault::NotNow(reason),
                 fault => fault,

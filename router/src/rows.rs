@@ -95,6 +95,7 @@ fn stored_write(
     if mutation.size() > MUTATION_BYTES_MAX {
         return Err(Refusal::RowTooLarge);
     }
+    let request = request.map(|request| request.for_row(key));
     Ok(Write { key: stored_key(table, key)?, request, mutation })
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use authbase_model::{Family, Table};
 use bytes::Bytes;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{RegionId, Role};
@@ -69,7 +70,7 @@ pub enum AdminReply {
     Check(CheckReport),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
     pub cluster: String,
     pub master: String,
@@ -80,7 +81,7 @@ pub struct Status {
     pub leaderless: usize,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ServerStatus {
     pub name: String,
     pub id: String,
@@ -95,7 +96,7 @@ pub struct ServerStatus {
     pub problem: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RegionStatus {
     pub id: RegionId,
     pub table: String,
@@ -111,13 +112,13 @@ pub struct RegionStatus {
     pub writes_per_second: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Moves {
     pub replicas_moved: usize,
     pub leaders_moved: usize,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct CheckReport {
     pub regions: usize,
     /// How many were compared.

@@ -7,6 +7,7 @@ mod frame;
 mod link;
 mod listener;
 mod message;
+pub mod monitor;
 mod orders;
 mod peers;
 mod secret;

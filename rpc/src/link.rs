@@ -96,7 +96,7 @@ impl Link {
     pub async fn maintain(&self, tls: PeerTls, cluster: ClusterId) {
         let mut last_reason = String::new();
         loop {
-            let error = match timeout(CONNECT_TIMEOUT, self.connect(&tls)).await {
+            let error = match timeout(CONNECT_TIMEOUT, tls.connect(&self.member.address)).await {
                 Ok(Ok(stream)) => self.converse(stream, cluster).await,
                 Ok(Err(error)) => error,
                 Err(elapsed) => elapsed.into(),
@@ -109,12 +109,6 @@ impl Link {
             last_reason = reason;
             sleep(REDIAL_PAUSE).await;
         }
-    }
-
-    async fn connect(&self, tls: &PeerTls) -> io::Result<TlsStream<TcpStream>> {
-        let socket = TcpStream::connect(&self.member.address).await?;
-        socket.set_nodelay(true)?;
-        tls.connector.connect(PeerTls::peer_name(), socket).await
     }
 
     async fn converse(&self, stream: TlsStream<TcpStream>, cluster: ClusterId) -> io::Error {

@@ -46,7 +46,7 @@ async fn converse(
     peers: Arc<Peers>,
 ) -> io::Result<()> {
     socket.set_nodelay(true)?;
-    let stream = timeout(HANDSHAKE_TIMEOUT, peers.tls().acceptor.accept(socket)).await??;
+    let stream = timeout(HANDSHAKE_TIMEOUT, peers.tls().accept(socket)).await??;
     drop(handshake);
     let (reader, writer) = tokio::io::split(stream);
     let outbox = Arc::new(Outbox::default());

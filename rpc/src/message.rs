@@ -9,6 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::admin::{AdminReply, AdminRequest};
+use crate::monitor::{MonitorCall, MonitorReply};
 use crate::{Order, Ordered, RegionId, Route, ServerId, ServerReport};
 
 /// Whatever answers requests.
@@ -21,8 +22,8 @@ pub trait Service: Send + Sync {
 pub enum Request {
     /// For the region's leader.
     Region(RegionId, RegionCall),
-    /// Passed on to a leader that the caller cannot reach itself.
-    Relay(ServerId, RegionId, RegionCall),
+    /// Passed on to a server that the caller cannot reach itself.
+    Relay(ServerId, Box<Request>),
     /// The table's regions that have a replica here.
     Routes(TableId),
     /// New records of a followed kind, from each region of the table that is led here.
@@ -44,6 +45,9 @@ pub enum Request {
     },
     /// For the active master.
     Admin(RequestId, Box<AdminRequest>),
+    /// For a task worker, in its own encoding.
+    Worker(Bytes),
+    Monitor(Box<MonitorCall>),
 }
 
 /// Keys and ranges are stored ones.
@@ -82,6 +86,8 @@ pub enum Response {
     Report(ServerReport),
     Ordered(Ordered),
     Admin(Box<AdminReply>),
+    Worker(Bytes),
+    Monitor(Box<MonitorReply>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,37 +1,78 @@
-//! Mutual TLS between peers. Every holder of the secret derives the same key, and trusts it alone.
+//! Mutual TLS between peers. Every holder of a secret derives the same key, and trusts it alone.
+//!
+//! During a rotation a process has two secrets. A caller tries each in turn, and names it in the
+//! handshake, so two processes connect if they have any secret in common.
 
+use std::io;
 use std::sync::Arc;
 
 use rcgen::{CertificateParams, KeyPair, PKCS_ED25519};
-use rustls::pki_types::{PrivatePkcs8KeyDer, ServerName};
-use rustls::server::WebPkiClientVerifier;
+use rustls::pki_types::{DnsName, PrivatePkcs8KeyDer, ServerName};
+use rustls::server::{Acceptor, WebPkiClientVerifier};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
-use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tokio::net::TcpStream;
+use tokio_rustls::{LazyConfigAcceptor, TlsConnector, client, server};
 
 use crate::ClusterSecret;
+use crate::secret::Secret;
 
-const PEER_NAME: &str = "authbase-peer";
 /// RFC 8410, section 7: what precedes an Ed25519 seed in PKCS #8.
 const PKCS8_HEADER: [u8; 16] =
     [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20];
 
 #[derive(Clone)]
-pub struct PeerTls {
-    pub(crate) acceptor: TlsAcceptor,
-    pub(crate) connector: TlsConnector,
+pub struct PeerTls(Arc<[Identity]>);
+
+/// What one secret gives.
+struct Identity {
+    name: DnsName<'static>,
+    server: Arc<ServerConfig>,
+    connector: TlsConnector,
 }
 
 impl PeerTls {
     pub fn new(secret: &ClusterSecret) -> Self {
-        Self::derive(secret).expect("any seed gives a valid key and certificate")
+        let derive = |secret| Identity::derive(secret).expect("any seed gives a valid certificate");
+        Self(secret.accepted().map(derive).collect())
     }
 
-    fn derive(secret: &ClusterSecret) -> Result<Self, Box<dyn std::error::Error>> {
+    pub(crate) async fn connect(&self, address: &str) -> io::Result<client::TlsStream<TcpStream>> {
+        let mut reasons = Vec::new();
+        for identity in self.0.iter() {
+            let socket = TcpStream::connect(address).await?;
+            socket.set_nodelay(true)?;
+            let name = ServerName::DnsName(identity.name.clone());
+            match identity.connector.connect(name, socket).await {
+                Ok(stream) => return Ok(stream),
+                Err(error) => reasons.push(error.to_string()),
+            }
+        }
+        let reasons = reasons.join("; ");
+        Err(io::Error::other(format!(
+            "no TLS handshake, as with another cluster secret: {reasons}"
+        )))
+    }
+
+    pub(crate) async fn accept(
+        &self,
+        socket: TcpStream,
+    ) -> io::Result<server::TlsStream<TcpStream>> {
+        let handshake = LazyConfigAcceptor::new(Acceptor::default(), socket).await?;
+        let hello = handshake.client_hello();
+        let named = self.0.iter().find(|it| hello.server_name() == Some(it.name.as_ref()));
+        let identity = named.ok_or_else(|| io::Error::other("the caller has another secret"))?;
+        handshake.into_stream(identity.server.clone()).await
+    }
+}
+
+impl Identity {
+    fn derive(secret: &Secret) -> Result<Self, Box<dyn std::error::Error>> {
+        let name = format!("{}.authbase-peer", secret.check());
         let key =
             PrivatePkcs8KeyDer::from([&PKCS8_HEADER[..], &secret.derive("peer TLS")].concat());
         let pair = KeyPair::from_pkcs8_der_and_sign_algo(&key, &PKCS_ED25519)?;
         // It is valid from 1975 to 4096, so a wrong clock cuts no server off.
-        let certificate = CertificateParams::new([PEER_NAME.into()])?.self_signed(&pair)?;
+        let certificate = CertificateParams::new([name.clone()])?.self_signed(&pair)?;
         let chain = vec![certificate.der().clone()];
         let mut roots = RootCertStore::empty();
         roots.add(certificate.der().clone())?;
@@ -48,10 +89,10 @@ impl PeerTls {
             .with_protocol_versions(&[&rustls::version::TLS13])?
             .with_root_certificates(roots)
             .with_client_auth_cert(chain, key.into())?;
-        Ok(Self { acceptor: Arc::new(server).into(), connector: Arc::new(client).into() })
-    }
-
-    pub(crate) fn peer_name() -> ServerName<'static> {
-        ServerName::try_from(PEER_NAME).expect("a valid host name")
+        Ok(Self {
+            name: name.try_into()?,
+            server: server.into(),
+            connector: Arc::new(client).into(),
+        })
     }
 }

@@ -62,3 +62,18 @@ fn of_racers_for_one_name_exactly_one_gets_it() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_resent_login_does_not_follow_its_alias_to_another_account() -> Result<()> {
+    // One region, so that both accounts' answers are kept together.
+    let (_store, api) = store(&["--hash-prefix", "false"])?;
+    api.add_user("ada", json!({"aliases": ["desk"]}))?;
+    let log_in =
+        || api.submit_as("once", "/v1/login", json!({"user": "desk", "password": PASSWORD}));
+    assert_eq!(log_in()?.status, 200);
+
+    api.put_user("ada", json!({"aliases": []}))?;
+    api.put_user("bo", json!({"aliases": ["desk"], "password": crate::calls::NEW_PASSWORD}))?;
+    assert_eq!(log_in()?.status, 401);
+    Ok(())
+}

@@ -26,6 +26,8 @@ const UNREACHED_PATIENCE: Duration = Duration::from_millis(300);
 pub struct Watch {
     vote: Option<Vote>,
     vote_seen: Instant,
+    /// The leader has asked for votes, so it has restarted or stepped down.
+    has_leader_resigned: bool,
     /// When to send a heartbeat or, with no leader, to campaign.
     next_act: Instant,
     next_handover: Instant,
@@ -36,7 +38,14 @@ pub struct Watch {
 impl Default for Watch {
     fn default() -> Self {
         let now = Instant::now();
-        Self { vote: None, vote_seen: now, next_act: now, next_handover: now, reached: now }
+        Self {
+            vote: None,
+            vote_seen: now,
+            has_leader_resigned: false,
+            next_act: now,
+            next_handover: now,
+            reached: now,
+        }
     }
 }
 
@@ -68,8 +77,11 @@ impl Group {
         let mut watch = self.watch.lock();
         if watch.vote.replace(metrics.vote) != Some(metrics.vote) {
             watch.vote_seen = now;
+            watch.has_leader_resigned = false;
+            self.raft.runtime_config().elect(false);
             watch.next_act = now + pause();
             if metrics.state.is_leader() && metrics.membership_config.voter_ids().count() > 1 {
+                crate::metrics::ELECTIONS_WON.add(1);
                 tracing::info!(region = %self.region, "now leading a region");
             }
         }
@@ -90,7 +102,7 @@ impl Group {
             });
         }
         match metrics.current_leader.filter(|&leader| leader != self.me) {
-            Some(leader) if self.is_in_charge(leader, metrics, watch.vote_seen) => {
+            Some(leader) if self.is_in_charge(leader, metrics, &watch) => {
                 watch.next_act = now + UNFIT_PAUSE;
                 None
             }
@@ -106,10 +118,11 @@ impl Group {
     }
 
     /// An unfit leader hands over by itself, if it can. It stays while no fit server could follow.
-    fn is_in_charge(&self, leader: Node, metrics: &RaftMetrics<Types>, vote_seen: Instant) -> bool {
+    fn is_in_charge(&self, leader: Node, metrics: &RaftMetrics<Types>, watch: &Watch) -> bool {
         let heard = metrics.last_leader_contact.map_or(Duration::MAX, |at| at.elapsed());
         let server = leader.0.server;
-        heard.min(vote_seen.elapsed()) < LEADER_TIMEOUT
+        heard.min(watch.vote_seen.elapsed()) < LEADER_TIMEOUT
+            && !watch.has_leader_resigned
             && self.is_in_touch(leader)
             && (self.peers.is_fit(server) || !self.peers.is_fit(self.me.0.server))
     }
@@ -129,17 +142,23 @@ impl Group {
 
     /// This replica's vote, if a candidate should be refused because the leader is well. An idle
     /// group has no lease, so without this one server's broken link would depose it.
-    pub(super) async fn vote_to_keep(&self, candidate: Node) -> Option<Vote> {
-        let vote_seen = self.watch.lock().vote_seen;
+    pub(super) async fn vote_to_keep(&self, asked: Vote) -> Option<Vote> {
+        let candidate = asked.leader_id.node_id;
         let (vote, leads, is_well) = self.metrics(|metrics| {
+            let mut watch = self.watch.lock();
+            if metrics.current_leader == Some(candidate)
+                && asked.leader_id.term > metrics.current_term
+            {
+                watch.has_leader_resigned = true;
+                watch.next_act = watch.next_act.min(Instant::now() + jittered(RETRY_PAUSE));
+            }
             let leads = metrics.state.is_leader();
             let is_well = match metrics.current_leader {
                 _ if leads => {
                     self.peers.is_fit(self.me.0.server) && self.is_quorum_answering(metrics)
                 }
                 Some(leader) if leader != candidate && leader != self.me => {
-                    self.peers.is_fit(leader.0.server)
-                        && self.is_in_charge(leader, metrics, vote_seen)
+                    self.peers.is_fit(leader.0.server) && self.is_in_charge(leader, metrics, &watch)
                 }
                 _ => false,
             };
@@ -181,13 +200,13 @@ impl Group {
 
     pub async fn hand_over(&self, to: ReplicaId) -> Result<(), Fault> {
         // A leader whose successor never takes over gets its group back through this timer alone.
+        // It stays on until the vote changes.
         self.raft.runtime_config().elect(true);
         self.raft.trigger().transfer_leader(Node(to)).await.ok();
         let deadline = Instant::now() + HANDOVER_TIMEOUT;
         while self.leader().is_none_or(|leader| leader == self.me.0) && Instant::now() < deadline {
             sleep(Duration::from_millis(2)).await;
         }
-        self.raft.runtime_config().elect(false);
         if self.leader() == Some(to) {
             Ok(())
         } else {

@@ -4,9 +4,11 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use authbase_rpc::{Fault, Peers, ReplicaId};
+use authbase_rpc::{Fault, Peers, RegionId, ReplicaId, ServerId};
+use futures_util::FutureExt;
 use openraft::async_runtime::WatchReceiver;
 use openraft::raft::linearizable_read::LinearizerOption;
+use openraft::type_config::alias::WatchReceiverOf;
 use openraft::{ChangeMembers, Config, EmptyNode, Raft, RaftMetrics, SnapshotPolicy};
 use parking_lot::Mutex;
 
@@ -27,7 +29,7 @@ const LEASE_TRUSTED: Duration = Duration::from_millis(250);
 /// A follower this many entries behind has caught up.
 const LAG_ENTRIES_MAX: u64 = 64;
 /// Flushed entries are kept up to this much, so that a short absence needs no snapshot.
-const LOG_BYTES_KEPT: u64 = 16 << 20;
+const LOG_BYTES_KEPT: u64 = 8 << 20;
 /// And up to this much for a replica that is catching up.
 const LOG_BYTES_MAX: u64 = 512 << 20;
 
@@ -42,6 +44,8 @@ static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
         enable_pre_vote: Some(true),
         enable_leader_restore: Some(false),
         enable_local_lease_read: Some(true),
+        // Followers then apply nothing before the leader, so reads need not wait for its applying.
+        enable_relaxed_read: Some(true),
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX,
         install_snapshot_timeout: 3_600_000,
@@ -53,9 +57,11 @@ static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
 
 pub struct Group {
     pub(super) raft: Raft<Types, StateMachine>,
+    pub(super) region: RegionId,
     pub(super) me: Node,
     pub(super) peers: Arc<Peers>,
     pub(super) watch: Mutex<Watch>,
+    metrics: WatchReceiverOf<Types, RaftMetrics<Types>>,
     log: LogStore,
     /// Flushed indexes, each with the bytes appended by then.
     flushes: Mutex<VecDeque<(u64, u64)>>,
@@ -83,14 +89,25 @@ impl Group {
         if let Some(applied) = applied {
             log.seed(applied).await?;
         }
-        let peers = server.peers.clone();
+        let (peers, alarm) = (server.peers.clone(), server.alarm.clone());
         let server = Arc::downgrade(server);
         let network = Network { server: server.clone(), store: store.clone(), region, to: me.0 };
         let raft =
             Raft::build(me, CONFIG.clone(), network, log.clone(), StateMachine { store, server });
-        let raft =
-            raft.await.map_err(|error| Failure::Damaged(format!("region {region}: {error}")))?;
-        Ok(Self { raft, me, peers, log, watch: Mutex::default(), flushes: Mutex::default() })
+        let raft = raft.await.map_err(|error| {
+            // Unless storage has said why, the log and the rows do not fit together.
+            alarm.first().unwrap_or_else(|| Failure::Damaged(format!("region {region}: {error}")))
+        })?;
+        Ok(Self {
+            metrics: raft.metrics(),
+            raft,
+            region,
+            me,
+            peers,
+            log,
+            watch: Mutex::default(),
+            flushes: Mutex::default(),
+        })
     }
 
     pub fn start(&self) {
@@ -102,7 +119,7 @@ impl Group {
     }
 
     pub(super) fn metrics<T>(&self, read: impl FnOnce(&RaftMetrics<Types>) -> T) -> T {
-        read(&self.raft.metrics().borrow_watched())
+        read(&self.metrics.borrow_watched())
     }
 
     /// Why the group stopped by itself, if it did.
@@ -149,6 +166,17 @@ impl Group {
         })
     }
 
+    /// For a leader: how many entries each other replica lacks.
+    pub fn lags(&self) -> Vec<(ServerId, u64)> {
+        self.metrics(|metrics| {
+            let last = metrics.last_log_index.unwrap_or(0);
+            let others = metrics.replication.iter().flatten().filter(|(node, _)| **node != self.me);
+            others
+                .map(|(node, at)| (node.0.server, last.saturating_sub(at.map_or(0, |at| at.index))))
+                .collect()
+        })
+    }
+
     fn not_leader(&self) -> Fault {
         let leader = self.leader().map(|leader| leader.server);
         let is_other = |server: &_| *server != self.me.0.server && self.peers.is_answering(*server);
@@ -158,9 +186,18 @@ impl Group {
     /// Returns once this replica leads, and has applied every acknowledged write. With a fresh
     /// lease that takes no message; an idle group's lease is renewed here.
     pub async fn confirm_lead(&self) -> Result<(), Fault> {
+        // Most calls need not wait, and their callers' futures stay small.
+        match self.read_barrier(Duration::ZERO).now_or_never() {
+            Some(Ok(())) => Ok(()),
+            _ => Box::pin(self.read_barrier(LEASE)).await,
+        }
+    }
+
+    async fn read_barrier(&self, wait: Duration) -> Result<(), Fault> {
         let lease = LinearizerOption::new(Some(LEASE_TRUSTED), true);
-        let barrier =
-            self.raft.get_local_read_linearizer(lease).await.map_err(|_| self.not_leader())?;
+        let lease = lease.with_wait_timeout(wait).with_relaxed(true);
+        let barrier = self.raft.get_local_read_linearizer(lease).await;
+        let barrier = barrier.map_err(|_| self.not_leader())?;
         barrier.await_ready(&self.raft).await.map(drop).map_err(|_| stopped())
     }
 

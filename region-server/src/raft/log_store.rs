@@ -9,17 +9,16 @@ use std::io;
 use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
-use authbase_rpc::{RegionId, decode, encode, encode_into};
+use authbase_rpc::{RegionId, encode, encode_into};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::type_config::alias::LogIdOf;
 use openraft::{LogState, RaftLogReader};
 use parking_lot::Mutex;
-use rocksdb::ReadOptions;
 
-use super::log::{PURGED, VOTE, Waiter, entry_key, key};
-use super::{Entry, Log, Types, Vote};
+use super::{Entry, Types, Vote};
 use crate::Failure;
 use crate::failure::Alarm;
+use crate::log::{Batch, Key, Log, Record};
 
 /// Written entries kept in memory, for applying and for followers that keep up.
 const TAIL_BYTES: usize = 128 << 10;
@@ -60,7 +59,7 @@ impl State {
 
 impl LogStore {
     pub fn open(region: RegionId, log: Arc<Log>, alarm: Alarm) -> Result<Self, Failure> {
-        let (vote, purged) = (log.get(&key(VOTE, region))?, log.get(&key(PURGED, region))?);
+        let (vote, purged) = (log.get(Key::Vote(region))?, log.get(Key::Purged(region))?);
         let state = Arc::new(Mutex::new(State { vote, purged, ..State::default() }));
         Ok(Self { region, log, alarm, state })
     }
@@ -86,14 +85,6 @@ impl LogStore {
         state.scratch = Vec::new();
     }
 
-    fn cursor(&self, indexes: Range<u64>) -> rocksdb::DBRawIterator<'_> {
-        let mut options = ReadOptions::default();
-        let [start, end] = [indexes.start, indexes.end].map(|at| entry_key(self.region, at));
-        options.set_iterate_range(start..end);
-        options.fill_cache(false);
-        self.log.db().raw_iterator_opt(options)
-    }
-
     /// Stops early, but not before the first entry, once it has `bytes_max`.
     fn read(&self, mut indexes: Range<u64>, bytes_max: usize) -> Result<Vec<Entry>, Failure> {
         let state = self.state.lock();
@@ -105,18 +96,12 @@ impl LogStore {
         let held: Vec<_> = held.map(|held| (held.entry.clone(), held.bytes)).collect();
         drop(state);
 
-        let (mut entries, mut bytes) = (Vec::with_capacity(held.len()), 0);
         let stored = indexes.start..indexes.end.min(tail_start);
-        if !stored.is_empty() {
-            let mut cursor = self.cursor(stored);
-            cursor.seek_to_first();
-            while let Some(value) = cursor.value().filter(|_| bytes < bytes_max) {
-                bytes += value.len();
-                entries.push(decode(value)?);
-                cursor.next();
-            }
-            cursor.status()?;
-        }
+        let (mut entries, mut bytes) = if stored.is_empty() {
+            (Vec::new(), 0)
+        } else {
+            self.log.entries(self.region, stored, bytes_max)?
+        };
         for (entry, size) in held {
             if bytes >= bytes_max {
                 break;
@@ -132,11 +117,10 @@ impl LogStore {
         if let Some(last) = state.tail.back() {
             return Ok(Some(last.entry.log_id));
         }
-        let mut cursor = self.cursor(state.purged.map_or(0, |purged| purged.index + 1)..u64::MAX);
-        cursor.seek_to_last();
-        cursor.status()?;
-        let last = cursor.value().map(decode::<Entry>).transpose()?;
-        Ok(last.map(|entry| entry.log_id).or(state.purged))
+        let last = self.log.last_entry::<Entry>(self.region)?.map(|entry| entry.log_id);
+        let is_kept =
+            |last: &LogIdOf<Types>| state.purged.is_none_or(|purged| last.index > purged.index);
+        Ok(last.filter(is_kept).or(state.purged))
     }
 
     fn checked<T>(&self, result: Result<T, Failure>) -> io::Result<T> {
@@ -184,7 +168,7 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
-        let saved = self.log.write(|batch| batch.put(key(VOTE, self.region), encode(vote))).await;
+        let saved = self.log.write(&[Record::Put(Key::Vote(self.region), &encode(vote))]).await;
         self.state.lock().vote = Some(*vote);
         self.checked(saved)
     }
@@ -211,39 +195,36 @@ impl RaftLogStorage<Types> for LogStore {
         }
         *tail_bytes += scratch.len();
         *appended_bytes += scratch.len() as u64;
-        let batch = self.log.submit(Waiter::Raft(callback), |batch| {
+        let fill = |batch: &mut Batch| {
             let mut encoded = &scratch[..];
             for held in tail.range(first_new..) {
-                let (value, rest) = encoded.split_at(held.bytes);
-                batch.put(entry_key(self.region, held.entry.log_id.index), value);
+                let (entry, rest) = encoded.split_at(held.bytes);
+                batch.push(&Record::Entry(self.region, held.entry.log_id.index, entry));
                 encoded = rest;
             }
-        });
+        };
+        let batch =
+            self.log.submit(fill, |synced| callback.io_completed(synced.map_err(io::Error::other)));
         tail.range_mut(first_new..).for_each(|held| held.batch = batch);
         Ok(())
     }
 
     async fn truncate_after(&mut self, last: Option<LogIdOf<Types>>) -> io::Result<()> {
         let from = last.map_or(0, |last| last.index + 1);
-        let [start, end] = [from, u64::MAX].map(|index| entry_key(self.region, index));
-        let deleted = self.log.write(|batch| batch.delete_range(start, end)).await;
+        let deleted = self.log.write(&[Record::Keep(self.region, 0..from)]).await;
         self.state.lock().retain(|held| held.entry.log_id.index < from);
         self.checked(deleted)
     }
 
     async fn purge(&mut self, last: LogIdOf<Types>) -> io::Result<()> {
         let mut state = self.state.lock();
-        let from = state.purged.replace(last).map_or(0, |purged| purged.index + 1);
+        state.purged = Some(last);
         state.retain(|held| held.entry.log_id.index > last.index);
-        self.log.submit(Waiter::Nobody, |batch| {
-            batch.put(key(PURGED, self.region), encode(&last));
-            if from <= last.index {
-                batch.delete_range(
-                    entry_key(self.region, from),
-                    entry_key(self.region, last.index + 1),
-                );
-            }
-        });
+        let fill = |batch: &mut Batch| {
+            batch.push(&Record::Put(Key::Purged(self.region), &encode(&last)));
+            batch.push(&Record::Keep(self.region, last.index + 1..u64::MAX));
+        };
+        self.log.submit(fill, drop);
         Ok(())
     }
 }

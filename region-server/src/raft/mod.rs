@@ -6,7 +6,6 @@
 mod appends;
 mod elections;
 mod group;
-mod log;
 mod log_store;
 mod network;
 mod salvage;
@@ -19,7 +18,6 @@ use std::sync::Arc;
 
 use authbase_rpc::{Region, ReplicaId};
 pub use group::Group;
-pub use log::Log;
 pub use network::{Envelope, LeaderVote, Message};
 use openraft::type_config::alias::{LogIdOf, StoredMembershipOf, VoteOf};
 use openraft::vote::RaftLeaderId;

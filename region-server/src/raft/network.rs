@@ -7,6 +7,9 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use authbase_rpc::{Fault, Region, RegionId, ReplicaId, Request, Response, decode, encode};
+use futures_util::Stream;
+use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
@@ -18,6 +21,7 @@ use openraft::{EmptyNode, EntryPayload, RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::appends::send_appends;
 use super::state_machine::{SnapshotData, snapshot_of};
 use super::{Group, Node, Types, Vote};
 use crate::server::Server;
@@ -108,7 +112,7 @@ impl Group {
                 let reply = raft.append_entries(append).await.ok();
                 reply.map(|reply| encode(&reply.map_err(Rejection::from)))
             }
-            Kind::PreVote(ask) => match self.vote_to_keep(ask.vote.leader_id.node_id).await {
+            Kind::PreVote(ask) => match self.vote_to_keep(ask.vote).await {
                 Some(vote) => Some(encode(&VoteResponse::<Types>::new(vote, None, false))),
                 None => raft.pre_vote(ask).await.map(|reply| encode(&reply)).ok(),
             },
@@ -158,6 +162,21 @@ impl Network {
         self.send(Message::Raft(RaftMessage(kind))).await
     }
 
+    pub async fn append(
+        &self,
+        append: AppendEntriesRequest<Types>,
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        let previous = append.prev_log_id;
+        match (self.call::<Result<_, Rejection>>(Kind::Append(append)).await, previous) {
+            // Conflicts walk openraft back to the purged entries, and so to a snapshot.
+            (Err(Fault::StaleRoute), Some(log_id)) => {
+                Box::pin(self.offer_snapshot()).await.map_err(unreachable)?;
+                Ok(Err(AppendError::Conflict { log_id, hint: None }))
+            }
+            (reply, _) => Ok(reply.map_err(unreachable)?.map_err(AppendError::from)),
+        }
+    }
+
     /// A split's child is missing for a moment where the parent lags. Then the parent's range is
     /// in the way, and the server wants no snapshot.
     async fn offer_snapshot(&self) -> Result<(), Fault> {
@@ -179,15 +198,21 @@ impl RaftNetworkV2<Types> for Network {
         append: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendResult<Types>, RPCError<Types>> {
-        let previous = append.prev_log_id;
-        match (self.call::<Result<_, Rejection>>(Kind::Append(append)).await, previous) {
-            // Conflicts walk openraft back to the purged entries, and so to a snapshot.
-            (Err(Fault::StaleRoute), Some(log_id)) => {
-                self.offer_snapshot().await.map_err(unreachable)?;
-                Ok(Err(AppendError::Conflict { log_id, hint: None }))
-            }
-            (reply, _) => Ok(reply.map_err(unreachable)?.map_err(AppendError::from)),
-        }
+        self.append(append).await
+    }
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        requests: S,
+        _: RPCOption,
+    ) -> BoxFuture<
+        's,
+        Result<BoxStream<'s, Result<AppendResult<Types>, RPCError<Types>>>, RPCError<Types>>,
+    >
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        Box::pin(async { Ok(send_appends(self, requests)) })
     }
 
     async fn pre_vote(

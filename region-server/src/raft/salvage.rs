@@ -13,17 +13,16 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use authbase_model::{KeyRange, Scan, ScanOrder, Stamp, Table};
-use authbase_rpc::{Load, RecordScan, RegionId, decode};
+use authbase_rpc::{Load, RecordScan, RegionId};
 use openraft::EntryPayload;
 use openraft::type_config::alias::LogIdOf;
-use rocksdb::{IteratorMode, ReadOptions};
 
-use super::log::entry_key;
 use super::state_machine::StateMachine;
-use super::{Entry, Log, Types};
+use super::{Entry, Types};
 use crate::Failure;
 use crate::command::Command;
 use crate::failure::Alarm;
+use crate::log::Log;
 use crate::reshape::is_allowed;
 use crate::store::{Engine, Meta, RegionStore, Staged, View};
 
@@ -108,23 +107,12 @@ impl Survivor {
         Ok(remains)
     }
 
-    fn entries(
-        log: &Log,
-        region: RegionId,
-        from: u64,
-        mode: IteratorMode,
-    ) -> impl Iterator<Item = Result<Entry, Failure>> {
-        let mut options = ReadOptions::default();
-        options.set_iterate_range(entry_key(region, from)..entry_key(region, u64::MAX));
-        log.db().iterator_opt(mode, options).map(|stored| Ok(decode(&stored?.1)?))
-    }
-
     fn last_log_id(
         &self,
         region: RegionId,
         store: &RegionStore,
     ) -> Result<Option<LogIdOf<Types>>, Failure> {
-        let last = Self::entries(&self.log, region, 0, IteratorMode::End).next().transpose()?;
+        let last = self.log.last_entry::<Entry>(region)?;
         Ok(last.map(|entry| entry.log_id).max(store.state.read().meta.progress.applied))
     }
 
@@ -135,10 +123,9 @@ impl Survivor {
         let applied = store.state.read().meta.progress.applied;
         let first = applied.map_or(0, |applied| applied.index + 1);
         let mut children = Vec::new();
-        for (entry, index) in
-            Self::entries(&self.log, region, first, IteratorMode::Start).zip(first..)
-        {
-            let entry = entry?;
+        for index in first.. {
+            let (mut next, _) = self.log.entries::<Entry>(region, index..u64::MAX, 1)?;
+            let Some(entry) = next.pop() else { break };
             // A snapshot may have overtaken the log, or a merge taken the region.
             if Some(entry.log_id) < applied || store.state.read().retired {
                 break;

@@ -87,12 +87,7 @@ impl State {
     fn put_row(&mut self, engine: &Engine, stored_key: Bytes, old: &Row, new: Row) {
         let size = |row: &Row| Size::of_row(stored_key.len(), row.as_bytes().len());
         self.meta.size = self.meta.size.plus(size(&new)).minus(size(old));
-        // A row that did not exist is not cached, so an import does not flush the cache.
-        if old.is_empty() {
-            engine.uncache(self.cache_tag, &stored_key);
-        } else {
-            engine.cache(self.cache_tag, stored_key.clone(), new.clone());
-        }
+        engine.cache(self.cache_tag, stored_key.clone(), new.clone());
         self.changes.put_row(stored_key, new);
     }
 
@@ -148,7 +143,8 @@ impl State {
 
     /// Raising the version makes any `Absorb` still on its way fail.
     pub fn apply_abort_merge(&mut self, source: RegionId) -> Applied {
-        self.meta.region.version.range += 1;
+        // A frozen region absorbs nothing, and its own merge relies on its version.
+        self.meta.region.version.range += u64::from(self.meta.frozen.is_none());
         Applied::Absorbed(self.meta.absorbed.contains(&source))
     }
 }

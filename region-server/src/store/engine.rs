@@ -73,8 +73,7 @@ pub struct Engine {
     pub checkpoint_due: Notify,
 }
 
-/// What the log's RocksDB shares with this one.
-pub fn common_options(create: bool) -> Options {
+fn common_options(create: bool) -> Options {
     let mut options = Options::default();
     options.create_if_missing(create);
     options.create_missing_column_families(create);
@@ -205,10 +204,6 @@ impl Engine {
 
     pub(super) fn cache(&self, tag: u64, stored_key: Bytes, row: Row) {
         self.cache.insert((tag, stored_key), row);
-    }
-
-    pub(super) fn uncache(&self, tag: u64, stored_key: &[u8]) {
-        self.cache.remove(&CacheProbe(tag, stored_key));
     }
 
     pub(super) fn count_unspilled(&self, bytes: usize) {

@@ -75,6 +75,11 @@ pub fn record_stamp(key: &[u8]) -> Stamp {
     Stamp(key.last_chunk().map_or(0, |&stamp| u64::from_be_bytes(stamp)))
 }
 
+/// The key of the same row's record at another stamp.
+pub fn restamped(key: &[u8], stamp: Stamp) -> Vec<u8> {
+    [&key[..key.len() - 8], &stamp.0.to_be_bytes()].concat()
+}
+
 pub fn record_position(key: &[u8]) -> RecordPosition {
     let mut escaped = key[BUCKET_BYTES..key.len() - 10].iter();
     let mut stored_key = Vec::with_capacity(escaped.len());

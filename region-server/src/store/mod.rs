@@ -20,7 +20,7 @@ mod scan;
 mod staging;
 mod view;
 
-pub use engine::{Engine, common_options};
+pub use engine::Engine;
 pub use meta::{Meta, Size};
 pub use region::RegionStore;
 use region::State;

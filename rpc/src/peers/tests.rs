@@ -79,6 +79,27 @@ async fn only_the_same_secret_and_cluster_get_an_answer() {
 }
 
 #[tokio::test]
+async fn a_rotating_server_talks_to_holders_of_either_secret() {
+    let tls_of = |lines: &[&str]| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, lines.join("\n")).unwrap();
+        PeerTls::new(&ClusterSecret::read(file.path()).unwrap())
+    };
+    let [new, old] = ["n", "o"].map(|letter| letter.repeat(32));
+    let rotating = node(1, 1, &tls_of(&[&new, &old])).await;
+    let behind = node(2, 1, &tls_of(&[&old])).await;
+    let ahead = node(3, 1, &tls_of(&[&new])).await;
+    behind.peers.learn(ahead.peers.me().clone());
+    ahead.peers.learn(behind.peers.me().clone());
+
+    for other in [&behind, &ahead] {
+        link(&rotating, other).await;
+        link(other, &rotating).await;
+    }
+    assert!(!behind.peers.is_answering(ServerId(3)) && !ahead.peers.is_answering(ServerId(2)));
+}
+
+#[tokio::test]
 async fn a_call_under_way_fails_when_its_server_dies() {
     let tls = new_tls();
     let (caller, server) = (node(1, 1, &tls).await, node(2, 1, &tls).await);

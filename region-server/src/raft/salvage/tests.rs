@@ -30,7 +30,7 @@ async fn server(metas: &[Meta], term: u64, commands: Vec<Command>) -> TempDir {
     for (command, index) in commands.into_iter().zip(2..) {
         let log_id = LogId::new(RaftLeaderId::new(term, Node::default()), index);
         let entry = Entry { log_id, payload: EntryPayload::Normal(Arc::new(command)) };
-        log.write(|batch| batch.put(entry_key(RegionId(1), index), encode(&entry))).await.unwrap();
+        log.write(&[crate::log::Record::Entry(RegionId(1), index, &encode(&entry))]).await.unwrap();
     }
     folder
 }

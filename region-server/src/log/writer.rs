@@ -1,0 +1,259 @@
+//! The log's files: recovering them, appending to them, and reusing them.
+//!
+//! Invariant: a segment is given up only after a synced record says that the log starts later.
+//! Otherwise a missing file could not be told from a lost one.
+
+use std::fs::{self, File, OpenOptions};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use authbase_rpc::{RegionId, decode, encode, random_bytes};
+use parking_lot::RwLock;
+
+use super::index::{Batch, Index, Key, Record, Segment};
+use super::segment::{FRAME_HEADER_BYTES, SEGMENT_HEADER, Salt, damaged, frames, push_frame};
+use crate::Failure;
+
+pub const SEGMENT_BYTES: u64 = if cfg!(test) { 16 << 10 } else { 8 << 20 };
+const SPARES_MAX: usize = 6;
+/// A log of this few segments is not worth compacting.
+const SEGMENTS_TOLERATED: u64 = 4;
+/// How much of an old segment is carried forward with one batch.
+const MOVE_BYTES: usize = 256 << 10;
+/// Holds the last sequence number that was synced, and its complement. It is written after each
+/// sync, so it is never ahead of a whole log, and shows up one whose end is damaged or cut off.
+const HEAD_FILE: &str = "HEAD";
+
+pub struct Writer {
+    folder: PathBuf,
+    head: File,
+    sequence: u64,
+    active: Active,
+    spares: Vec<PathBuf>,
+    /// The log's own records, which go at the front of the next batch.
+    chores: Batch,
+    /// The entries that keep the oldest segment from being given up.
+    to_move: Vec<(RegionId, u64)>,
+    frame: Vec<u8>,
+}
+
+struct Active {
+    number: u64,
+    file: File,
+    salt: Salt,
+    end: u64,
+}
+
+fn segment_path(folder: &Path, number: u64) -> PathBuf {
+    folder.join(format!("{number:012}.log"))
+}
+
+fn open_for_writing(path: &Path) -> std::io::Result<File> {
+    OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path)
+}
+
+fn first_segment(index: &Index) -> Result<u64, Failure> {
+    Ok(index.values.get(&Key::FirstSegment).map_or(Ok(1), |first| decode(first))?)
+}
+
+/// Reads the log into `index`, changing nothing. Returns its last sequence number.
+fn replay(folder: &Path, index: &mut Index) -> Result<u64, Failure> {
+    let mut numbers = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let name = entry?.file_name();
+        numbers
+            .extend(name.to_str().and_then(|name| name.strip_suffix(".log")?.parse::<u64>().ok()));
+    }
+    numbers.sort_unstable();
+    // The last segment says where the log starts. Earlier files may be half reused.
+    let mut first = 1;
+    if let Some(&last) = numbers.last() {
+        let mut own = Index::default();
+        replay_segment(folder, last, &mut own, None)?;
+        first = first_segment(&own)?;
+    }
+    let mut sequence = None;
+    for number in first..=numbers.last().copied().unwrap_or(0) {
+        if !numbers.contains(&number) {
+            return Err(damaged(folder, format!("has lost segment {number}")));
+        }
+        sequence = Some(replay_segment(folder, number, index, sequence)?);
+    }
+    Ok(sequence.unwrap_or(0))
+}
+
+fn replay_segment(
+    folder: &Path,
+    number: u64,
+    index: &mut Index,
+    mut last: Option<u64>,
+) -> Result<u64, Failure> {
+    let path = segment_path(folder, number);
+    index.segments.insert(number, Segment { file: File::open(&path)?, live_bytes: 0 });
+    for frame in frames(&path, &fs::read(&path)?)? {
+        if let Some(last) = last.replace(frame.sequence).filter(|last| last + 1 != frame.sequence) {
+            return Err(damaged(&path, format!("has lost the records after number {last}")));
+        }
+        index.apply(frame.records, number, frame.offset as u64)?;
+    }
+    Ok(last.unwrap_or(0))
+}
+
+impl Writer {
+    pub fn recover(folder: &Path, create: bool, index: &mut Index) -> Result<Self, Failure> {
+        if create {
+            fs::create_dir_all(folder)?;
+        }
+        let sequence = if folder.try_exists()? { replay(folder, index)? } else { 0 };
+        let head = fs::read(folder.join(HEAD_FILE)).unwrap_or_default();
+        let head: Vec<_> =
+            head.as_chunks().0.iter().map(|&word| u64::from_be_bytes(word)).collect();
+        match head[..] {
+            _ if sequence == 0 && !create => return Err(damaged(folder, "is missing")),
+            [synced, check] if check == !synced && sequence < synced => {
+                return Err(damaged(
+                    folder,
+                    format!("ends at record {sequence}, but {synced} had been synced"),
+                ));
+            }
+            _ => {}
+        }
+
+        // A process that was killed may have left its last frame unsynced.
+        let last = index.segments.last_key_value();
+        last.map_or(Ok(()), |(_, segment)| segment.file.sync_data())?;
+        let number = last.map_or(1, |(number, _)| number + 1);
+        let kept: Vec<_> =
+            index.segments.keys().map(|&number| segment_path(folder, number)).collect();
+        for entry in fs::read_dir(folder)? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|end| end == "log" || end == "spare")
+                && !kept.contains(&path)
+            {
+                fs::remove_file(path)?;
+            }
+        }
+        let active = start_segment(folder, number, None, sequence + 1, &values(index))?;
+        index.segments.insert(number, Segment { file: active.file.try_clone()?, live_bytes: 0 });
+        Ok(Self {
+            folder: folder.into(),
+            head: open_for_writing(&folder.join(HEAD_FILE))?,
+            sequence: sequence + 1,
+            active,
+            spares: Vec::new(),
+            chores: Batch::default(),
+            to_move: Vec::new(),
+            frame: Vec::new(),
+        })
+    }
+
+    pub fn has_chores(&self) -> bool {
+        !self.chores.0.is_empty()
+    }
+
+    /// Synced on return.
+    pub fn write(&mut self, batch: &Batch, index: &RwLock<Index>) -> Result<(), Failure> {
+        let Active { number, file, salt, end } = &mut self.active;
+        self.sequence += 1;
+        self.frame.clear();
+        self.frame.shrink_to(SEGMENT_BYTES as usize / 4);
+        push_frame(&mut self.frame, *salt, self.sequence, &[&self.chores.0, &batch.0]);
+        self.chores.clear();
+        let began = std::time::Instant::now();
+        file.write_all_at(&self.frame, *end)?;
+        file.sync_data()?;
+        crate::metrics::SYNCS.record(began.elapsed());
+        self.head.write_all_at(
+            [self.sequence, !self.sequence].map(u64::to_be_bytes).as_flattened(),
+            0,
+        )?;
+        index.write().apply(
+            &self.frame[FRAME_HEADER_BYTES..],
+            *number,
+            *end + FRAME_HEADER_BYTES as u64,
+        )?;
+        *end += self.frame.len() as u64;
+        Ok(())
+    }
+
+    /// Between batches: frees old segments, starts a new one, and queues the log's own records.
+    pub fn plan_chores(&mut self, index: &RwLock<Index>) -> Result<(), Failure> {
+        let first = first_segment(&index.read())?;
+        while index.read().segments.first_key_value().is_some_and(|(&oldest, _)| oldest < first) {
+            let oldest = index.write().segments.pop_first();
+            oldest.map_or(Ok(()), |(number, _)| self.give_up(number))?;
+        }
+        if self.active.end >= SEGMENT_BYTES {
+            let (number, values) = (self.active.number + 1, values(&index.read()));
+            self.sequence += 1;
+            self.active =
+                start_segment(&self.folder, number, self.spares.pop(), self.sequence, &values)?;
+            index
+                .write()
+                .segments
+                .insert(number, Segment { file: self.active.file.try_clone()?, live_bytes: 0 });
+        }
+
+        let index = index.read();
+        let mut wanted = index.segments.iter().filter(|(_, segment)| segment.live_bytes > 0);
+        let (oldest, pinning_bytes) =
+            wanted.next().map_or((self.active.number, 0), |(&n, s)| (n, s.live_bytes));
+        if oldest > first {
+            self.to_move.clear();
+            self.chores.push(&Record::Put(Key::FirstSegment, &encode(&oldest)));
+            return Ok(());
+        }
+        // A quiet region's few entries must not keep every later segment alive.
+        let excess = (index.segments.len() as u64).saturating_sub(SEGMENTS_TOLERATED);
+        let live_bytes = pinning_bytes + wanted.map(|(_, segment)| segment.live_bytes).sum::<u64>();
+        let is_wasteful =
+            pinning_bytes < SEGMENT_BYTES / 16 || excess * SEGMENT_BYTES > 2 * live_bytes;
+        if self.to_move.is_empty() && excess > 0 && is_wasteful {
+            self.to_move = index.entries_in(oldest);
+        }
+        while self.chores.0.len() < MOVE_BYTES
+            && let Some((region, at)) = self.to_move.pop()
+        {
+            if let Some((_, entry)) = index.read(region, at..at + 1)? {
+                self.chores.push(&Record::Entry(region, at, &entry));
+            }
+        }
+        Ok(())
+    }
+
+    fn give_up(&mut self, number: u64) -> std::io::Result<()> {
+        let path = segment_path(&self.folder, number);
+        if self.spares.len() == SPARES_MAX {
+            return fs::remove_file(path);
+        }
+        let spare = path.with_extension("spare");
+        fs::rename(path, &spare).map(|()| self.spares.push(spare))
+    }
+}
+
+fn values(index: &Index) -> Batch {
+    let mut batch = Batch::default();
+    index.values.iter().for_each(|(&key, value)| batch.push(&Record::Put(key, value)));
+    batch
+}
+
+/// Each segment starts with all the small values, so that only entries tie the log to old ones.
+/// It gets its name only once they are synced.
+fn start_segment(
+    folder: &Path,
+    number: u64,
+    spare: Option<PathBuf>,
+    sequence: u64,
+    values: &Batch,
+) -> Result<Active, Failure> {
+    let path = segment_path(folder, number);
+    let draft = spare.unwrap_or_else(|| path.with_extension("spare"));
+    let (file, salt) = (open_for_writing(&draft)?, random_bytes());
+    let mut start = SEGMENT_HEADER.to_vec();
+    push_frame(&mut start, salt, sequence, &[&values.0]);
+    file.write_all_at(&start, 0)?;
+    file.sync_all()?;
+    fs::rename(draft, path)?;
+    File::open(folder)?.sync_all()?;
+    Ok(Active { number, file, salt, end: start.len() as u64 })
+}
