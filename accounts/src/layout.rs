@@ -45,6 +45,8 @@ pub const TOTP_PENDING: Column<'_> = state(b"q");
 pub const TOTP_STEP: Column<'_> = state(b"o");
 /// A claim on an alias: a nonce, then the account's ID.
 pub const OWNER: Column<'_> = state(b"p");
+/// Which task syncs the account, and what it last wrote.
+pub const SYNC_MARK: Column<'_> = state(b"S");
 
 /// What a deleted account leaves behind.
 pub const COUNTERS: [Column<'_>; 4] = [VERSION, CREDENTIAL_VERSION, EPOCH, FENCE];

@@ -25,6 +25,11 @@ pub enum Precondition {
     Exists,
     /// It exists, with one of these versions.
     Versions(Vec<i64>),
+    /// It has this version, 0 for none, and this [`SYNC_MARK`], empty for none.
+    Synced {
+        version: i64,
+        mark: Vec<u8>,
+    },
 }
 
 impl Precondition {
@@ -34,6 +39,10 @@ impl Precondition {
             Self::Absent => !account.exists(),
             Self::Exists => account.exists(),
             Self::Versions(versions) => account.exists() && versions.contains(&account.version),
+            Self::Synced { version, mark } => {
+                let stored = account.row.and_then(|row| row.value(SYNC_MARK));
+                account.version == *version && stored.unwrap_or_default() == mark
+            }
         };
         if holds { Ok(()) } else { Err(Error::PreconditionFailed) }
     }
@@ -167,6 +176,9 @@ impl Accounts {
             _ => vec![Number(VERSION, Equal, current.version), Absent(OWNER)],
         };
         guard.extend((!added.is_empty()).then_some(Number(FENCE, Equal, current.fence)));
+        if let Precondition::Synced { mark, .. } = precondition {
+            guard.push(authbase_model::Condition::Bytes(SYNC_MARK, Equal, mark));
+        }
         let mut mutation = Mutation::builder();
         if current.exists() {
             mutation = mutation.case(&NEVER, &[]);

@@ -1,6 +1,7 @@
 //! The admin commands. Each talks HTTP to a gateway, and prints text or JSON.
 
 mod admin;
+mod audit;
 pub mod backup;
 mod census;
 mod cluster;
@@ -38,6 +39,8 @@ pub enum AdminCommand {
     /// Create, alter, drop and list tables
     #[command(subcommand)]
     Table(table::TableCommand),
+    /// Show administrative changes, newest first: which key did what, and when
+    Audit(audit::Audit),
     #[command(flatten)]
     Cluster(cluster::ClusterCommand),
     #[command(flatten)]
@@ -54,6 +57,7 @@ impl AdminCommand {
             Self::Restore(command) => command.run(admin),
             Self::Key(command) => command.run(admin),
             Self::Table(command) => command.run(admin),
+            Self::Audit(command) => command.run(admin),
             Self::Cluster(command) => command.run(admin),
             Self::Exchange(command) => command.run(admin),
         }

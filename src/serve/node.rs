@@ -6,10 +6,13 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use authbase_coordinator::{Coordinator, Embedded, ZooKeeper};
-use authbase_master::{Master, first_region};
+use authbase_exchange::Worker;
+use authbase_master::{Master, RecentLogins, first_region};
+use authbase_metrics::Page;
 use authbase_model::Stamp;
 use authbase_region_server::RegionServer;
 use authbase_router::Router;
+use authbase_rpc::monitor::{MonitorCall, MonitorReply};
 use authbase_rpc::{
     ClusterSecret, Fault, Member, PeerTls, Peers, Request, Response, Role, Service, encode,
     serve_peers,
@@ -33,6 +36,10 @@ pub struct Node {
 struct Roles {
     region_server: Option<RegionServer>,
     master: Option<Arc<Master>>,
+    worker: Option<Arc<Worker>>,
+    peers: Arc<Peers>,
+    coordinator: Arc<dyn Coordinator>,
+    logins: RecentLogins,
 }
 
 #[async_trait]
@@ -47,11 +54,34 @@ impl Service for Roles {
 }
 
 impl Roles {
+    async fn monitor(&self, call: MonitorCall) -> MonitorReply {
+        match call {
+            MonitorCall::Metrics => {
+                let mut page = Page::default();
+                super::metrics::write(&mut page, &self.peers, &*self.coordinator);
+                self.region_server.iter().for_each(|server| server.write_metrics(&mut page));
+                if let Some(master) = &self.master {
+                    master.write_metrics(&mut page).await;
+                }
+                MonitorReply::Metrics(page.text)
+            }
+            MonitorCall::Report { gateway, interval, logins } => {
+                self.logins.note(gateway, interval, logins);
+                MonitorReply::Done
+            }
+            MonitorCall::Logins => MonitorReply::Logins(self.logins.totals()),
+        }
+    }
+
     async fn call_other(&self, request: Request) -> Result<Response, Fault> {
         match request {
             Request::Admin(id, request) => {
                 let master = self.master.as_ref().ok_or(Fault::NotMaster)?;
                 Ok(Response::Admin(master.call(id, *request).await?.into()))
+            }
+            Request::Monitor(call) => Ok(Response::Monitor(self.monitor(*call).await.into())),
+            Request::Worker(call) => {
+                self.worker.as_ref().ok_or(Fault::NotMaster)?.call(&call).await
             }
             request => self.region_server.as_ref().ok_or(Fault::StaleRoute)?.call(request).await,
         }
@@ -98,9 +128,9 @@ impl Admission {
         directory: &Directory,
     ) -> Result<Self> {
         let (identity, secret) = (directory.identity(), ClusterSecret::read(&cluster.secret)?);
-        if identity.secret_check.is_some_and(|check| check != secret.check()) {
+        if identity.secret_check.is_some_and(|check| !secret.recognises(&check)) {
             let (given, data) = (cluster.secret.display(), directory.path.display());
-            bail!("{given} is not the cluster secret that {data} was made with");
+            bail!("{given} is not the cluster secret that {data} was made with, or last ran with");
         }
         let listener = TcpListener::bind(cluster.peer_listen).await;
         let listener =
@@ -109,7 +139,7 @@ impl Admission {
         directory.write("admin.key", &secret.root_key())?;
 
         let timeout = cluster.zookeeper_timeout;
-        let zookeeper = ZooKeeper::start(&cluster.zookeeper, &secret.znode_password(), timeout)?;
+        let zookeeper = ZooKeeper::start(&cluster.zookeeper, &secret.znode_passwords(), timeout)?;
         let record = match identity.cluster {
             Some(ours) => {
                 membership::confirm(&zookeeper, ours, identity.is_member).await.map(|()| ours)?
@@ -145,6 +175,12 @@ impl Node {
             identity.is_member = settings.cluster.is_some();
         })?;
 
+        if secret.is_rotating() {
+            tracing::warn!(
+                "the old cluster secret is still accepted; remove the file's second line to finish the rotation"
+            );
+        }
+
         let peers = Peers::new(me.clone(), record.id, PeerTls::new(&secret));
         directory.identity().peers.into_iter().for_each(|peer| peers.learn(peer));
         let router = Router::new(peers.clone());
@@ -160,7 +196,18 @@ impl Node {
                 authbase_master::Settings { split_bytes, split_rate, repair_after, auto_balance };
             Arc::new(Master::new(router.clone(), coordinator.clone(), settings))
         });
-        let roles = Arc::new(Roles { region_server, master: master.clone() });
+        let worker = me.has(Role::Master).then(|| {
+            let settings = worker_settings(settings, directory);
+            Worker::new(router.clone(), coordinator.clone(), settings)
+        });
+        let roles = Arc::new(Roles {
+            region_server,
+            master: master.clone(),
+            worker: worker.clone(),
+            peers: peers.clone(),
+            coordinator: coordinator.clone(),
+            logins: RecentLogins::default(),
+        });
         peers.serve_with(&(roles.clone() as Arc<dyn Service>));
 
         let mut tasks = JoinSet::new();
@@ -170,6 +217,9 @@ impl Node {
         coordinator.join(&me.id.to_string(), encode(&me));
         if let Some(master) = master {
             tasks.spawn(async move { master.run().await });
+        }
+        if let Some(worker) = worker {
+            tasks.spawn(worker.run());
         }
         tracing::info!(name = me.name, id = %me.id, cluster = %record.id, "started");
         Ok(Self { router, secret, record, coordinator, roles, tasks })
@@ -204,6 +254,15 @@ impl Node {
             server.close().await?;
         }
         Ok(())
+    }
+}
+
+fn worker_settings(settings: &ServeSettings, directory: &Directory) -> authbase_exchange::Settings {
+    let cluster_secret = settings.cluster.iter().map(|cluster| cluster.secret.clone());
+    authbase_exchange::Settings {
+        data: directory.path.clone(),
+        secrets: cluster_secret.chain(settings.tls.iter().map(|tls| tls.key.clone())).collect(),
+        policy: settings.policy.clone(),
     }
 }
 

@@ -6,6 +6,7 @@
 mod cluster;
 mod mock;
 mod port;
+mod postgres;
 mod process;
 mod proxy;
 mod s3;
@@ -20,6 +21,7 @@ use anyhow::{Result, ensure};
 pub use cluster::Cluster;
 pub use mock::{Act, Mock, Seen};
 pub use port::Port;
+pub use postgres::{Postgres, Session};
 pub use process::Process;
 pub use proxy::{Proxy, cache_dir};
 pub use s3::S3Server;

@@ -1,5 +1,6 @@
 //! A child process that can be faulted and restarted, and never outlives us.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -72,6 +73,14 @@ impl Process {
         crate::wait_until("the process exits", || Ok(!self.is_running()))
             .with_context(|| self.log_tail())?;
         Ok(self.child.wait()?)
+    }
+
+    /// Adds to the environment of the next run.
+    pub fn set_variables(
+        &mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) {
+        self.command.lock().expect("no spawn is under way").envs(variables);
     }
 
     /// Runs the same command again, after a SIGKILL if it still runs.

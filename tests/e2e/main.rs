@@ -1,23 +1,31 @@
 //! End-to-end tests: real processes, driven as users drive them.
 
 mod aliases;
+mod audit;
 mod backup;
 mod backup_salvage;
 mod bench;
 mod calls;
 mod durability;
+mod exchange;
 mod failover;
 mod drills;
+mod hbase;
 mod http;
 mod import;
 mod joining;
 mod keys;
 mod logins;
 mod operations;
+mod rotation;
+mod formats;
+mod openapi;
 mod sessions;
 mod commands;
 mod config;
+mod console;
 mod modules;
+mod monitoring;
 mod support;
 mod topology;
 mod totp;

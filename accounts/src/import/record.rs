@@ -62,7 +62,7 @@ pub(super) struct Record {
     pub id: UserId,
     pub edit: Edit,
     version: i64,
-    credential_version: i64,
+    pub credential_version: i64,
     login: Option<Login>,
     /// `Some(None)` removes the second factor.
     totp_seed: Option<Option<Vec<u8>>>,

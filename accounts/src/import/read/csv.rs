@@ -190,6 +190,11 @@ impl Csv {
 }
 
 impl Rows for Csv {
+    fn columns(&self) -> Vec<(String, String)> {
+        let read = |column: &Column| Some((column.name.clone(), column.target.as_ref()?.field()?));
+        self.columns.iter().filter_map(read).collect()
+    }
+
     fn next(
         &mut self,
         draft: &mut Draft,

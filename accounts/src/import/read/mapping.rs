@@ -28,6 +28,22 @@ impl Target {
         Self::Attribute { family: PROFILE.into(), column: column.into() }
     }
 
+    /// The field of an account that it sets.
+    pub fn field(&self) -> Option<String> {
+        let name = match self {
+            Self::Id => "id",
+            Self::PasswordHash => "password_hash",
+            Self::Password => "password",
+            Self::Disabled | Self::Enabled | Self::DisabledIfSet => "disabled",
+            Self::ExpiresAt => "expires_at",
+            Self::Groups => "groups",
+            Self::Aliases => "aliases",
+            Self::Ignore => return None,
+            Self::Attribute { family, column } => return Some(format!("{family}:{column}")),
+        };
+        Some(name.into())
+    }
+
     /// `family:column`.
     pub fn attribute(name: &str) -> Option<Self> {
         let (family, column) = name.split_once(':')?;

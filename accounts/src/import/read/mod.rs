@@ -97,10 +97,15 @@ trait Rows: Send {
         out: &mut Vec<u8>,
         notes: &mut Notes,
     ) -> Result<Option<Row>, ReadError>;
+
+    fn columns(&self) -> Vec<(String, String)> {
+        Vec::new()
+    }
 }
 
 pub struct Reader {
     rows: Box<dyn Rows>,
+    format: Format,
     draft: Draft,
     /// The line that first used each ID or alias.
     names: Fingerprints,
@@ -134,6 +139,7 @@ impl Reader {
         };
         Ok(Self {
             rows,
+            format,
             draft: Draft::new(options.overwrite),
             names: Fingerprints::default(),
             notes,
@@ -174,6 +180,15 @@ impl Reader {
             }
         }
         Ok((!batch.lines.is_empty() || !batch.rejected.is_empty()).then_some(batch))
+    }
+
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// For CSV, each column that is read: its name, and its field or `FAMILY:COLUMN`.
+    pub fn columns(&self) -> Vec<(String, String)> {
+        self.rows.columns()
     }
 
     pub fn notes(&self) -> &Notes {

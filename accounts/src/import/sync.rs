@@ -1,0 +1,322 @@
+//! Keeps accounts in step with a source that goes on changing.
+//!
+//! Invariant: a synced account carries a [`Mark`], written with the edit and guarded on. It says
+//! whose the account is, how new its data is, and which password came from the source. Without
+//! it an old file could overwrite a new one, or undo what was done here.
+
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
+
+use authbase_model::Compare::Equal;
+use authbase_model::{Column, Condition, Mutation, Op, Row, Stamp, Table};
+use serde::{Deserialize, Serialize};
+
+use super::Mode;
+use super::record::Record;
+use crate::layout::{DISABLED, SYNC_MARK, VERSION};
+use crate::users::Contention;
+use crate::{
+    Account, Accounts, Credential, Edit, Error, Precondition, Request, Time, UserEdit, UserId,
+    keyed_hash,
+};
+
+const MARK_FORMAT: u8 = 1;
+/// What [`DISABLED`] holds if a sync set it. Any other edit leaves it empty, even one that finds
+/// the account disabled already, and no sync lifts that.
+const DISABLED_AT_SOURCE: &[u8] = b"s";
+const REMOVED_AT_SOURCE: &[u8] = b"r";
+/// No account has this credential version.
+const NOT_FROM_SOURCE: i64 = -1;
+
+/// The task that a row comes from.
+pub struct Feed {
+    pub task: String,
+    /// Versions compare only within one origin.
+    pub origin: u64,
+    /// When its worker took it over.
+    pub claimed: Stamp,
+    /// The tasks that existed at `listed`. An account of any other is free to take.
+    pub tasks: BTreeSet<String>,
+    pub listed: Stamp,
+    /// Takes over accounts that were made here.
+    pub adopt: bool,
+    pub mode: Mode,
+}
+
+/// How new a row is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recency {
+    /// Its own version or cursor, which decides if both rows have one.
+    pub row: Option<i64>,
+    pub file: (i64, i64),
+}
+
+impl Recency {
+    fn compare(self, other: Self) -> Ordering {
+        let by_row = self.row.zip(other.row).map_or(Ordering::Equal, |(a, b)| a.cmp(&b));
+        by_row.then(self.file.cmp(&other.file))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Synced {
+    Created,
+    /// `kept` is true if something done here prevailed over the source.
+    Merged {
+        changed: bool,
+        kept: bool,
+    },
+    /// The account has a newer version.
+    Older,
+    DeletedHere,
+    /// The account is not this source's, for the reason given.
+    Claimed(String),
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Mark {
+    format: u8,
+    task: String,
+    origin: u64,
+    claimed: Stamp,
+    recency: Recency,
+    /// A password under any other credential version was set here.
+    credential_version: i64,
+    /// Knows the source's hash again after a login has replaced it by a stronger one.
+    hash_print: [u8; 6],
+    expires_at: Option<i64>,
+}
+
+impl Mark {
+    fn read(row: &Row) -> Result<Option<Self>, Error> {
+        let decode = |stored| {
+            let mark = postcard::from_bytes::<Self>(stored).ok();
+            let mark = mark.filter(|mark| mark.format == MARK_FORMAT);
+            mark.ok_or_else(|| Error::unavailable("a sync mark is damaged, or in a newer format"))
+        };
+        row.value(SYNC_MARK).map(decode).transpose()
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).expect("memory takes any write")
+    }
+}
+
+impl Feed {
+    /// Whether the account is this task's, and enabled.
+    pub fn keeps_enabled(&self, row: &Row) -> bool {
+        let is_own = |mark: Mark| mark.task == self.task && mark.claimed <= self.claimed;
+        row.cell(DISABLED).is_none() && Mark::read(row).ok().flatten().is_some_and(is_own)
+    }
+
+    /// Why a row may not touch an account with this mark.
+    fn objection(&self, mark: &Mark, recency: Recency) -> Option<Synced> {
+        if mark.task != self.task {
+            let is_live = self.tasks.contains(&mark.task) || mark.claimed > self.listed;
+            return is_live.then(|| Synced::Claimed(format!("task {} claims it too", mark.task)));
+        }
+        let order = if mark.origin == self.origin {
+            recency.compare(mark.recency)
+        } else {
+            Ordering::Equal
+        };
+        // Of equal versions, the one that a later worker read prevails.
+        order.then(self.claimed.cmp(&mark.claimed)).is_lt().then_some(Synced::Older)
+    }
+}
+
+impl Accounts {
+    /// Creates or merges the account in one line of JSON. [`Error::Invalid`] and
+    /// [`Error::Conflict`] are the row's fault.
+    pub async fn sync(
+        &self,
+        json: &[u8],
+        recency: Recency,
+        feed: &Feed,
+        users: &Table,
+    ) -> Result<Synced, Error> {
+        let record = Record::parse(json, users, feed.mode)?;
+        let mut contention = Contention::new();
+        loop {
+            match self.try_sync(&record, recency, feed).await {
+                Err(Error::PreconditionFailed) => contention.pause().await?,
+                result => return result,
+            }
+        }
+    }
+
+    async fn try_sync(
+        &self,
+        record: &Record,
+        recency: Recency,
+        feed: &Feed,
+    ) -> Result<Synced, Error> {
+        let row = self.row(&record.id).await?;
+        let (current, old) = (Account::read(&row), Mark::read(&row)?);
+        if current.version > 0 && !current.exists() {
+            return Ok(Synced::DeletedHere);
+        }
+        if let Some(objection) = old.as_ref().and_then(|mark| feed.objection(mark, recency)) {
+            return Ok(objection);
+        }
+        let mut mark = Mark {
+            format: MARK_FORMAT,
+            task: feed.task.clone(),
+            origin: feed.origin,
+            claimed: feed.claimed,
+            recency,
+            credential_version: old.as_ref().map_or(0, |old| old.credential_version),
+            hash_print: old.as_ref().map_or([0; 6], |old| old.hash_print),
+            expires_at: old.as_ref().and_then(|old| old.expires_at),
+        };
+        let mut edit = record.edit.clone();
+        if current.exists() && old.is_none() {
+            // The same password shows that the account came from this source, by an import.
+            let is_same = current.hash.is_some() && self.has_credential(&edit, &current).await?;
+            if !is_same && !feed.adopt {
+                return Ok(Synced::Claimed("it was made here, or with another password".into()));
+            }
+            if current.credential_version > 0 {
+                mark.credential_version = NOT_FROM_SOURCE;
+            }
+        }
+        let kept = self.merge_credential(&mut edit, &current, &mut mark).await?
+            | merge_status(&mut edit, &row, &mut mark);
+        let changed = drop_unchanged(&mut edit, &current);
+        let mut ops = Vec::new();
+        if !current.exists() {
+            record.add_state_ops(&current, Time::now(), &mut ops);
+            mark.credential_version = mark.credential_version.max(record.credential_version);
+        }
+        let fate =
+            if current.exists() { Synced::Merged { changed, kept } } else { Synced::Created };
+        let needs_edit = changed || !current.exists();
+        let is_marked = old.is_some_and(|old| Mark { claimed: mark.claimed, ..old } == mark);
+        if feed.mode.dry_run || (is_marked && !needs_edit) {
+            return Ok(fate);
+        }
+
+        let mark = mark.encode();
+        ops.push(Op::Put(SYNC_MARK, &mark));
+        ops.extend((edit.disabled == Some(true)).then_some(Op::Put(DISABLED, DISABLED_AT_SOURCE)));
+        if needs_edit {
+            self.edit(&record.id, edit, as_read(&row), Request::fresh(), &ops).await?;
+        } else {
+            let guard = [
+                Condition::Number(VERSION, Equal, current.version),
+                Condition::Bytes(SYNC_MARK, Equal, row.value(SYNC_MARK).unwrap_or_default()),
+            ];
+            let mutation = Mutation::builder().case(&guard, &ops).build();
+            let written = self.write(&record.id, Request::fresh(), mutation).await?;
+            written.ok_or(Error::PreconditionFailed)?;
+        }
+        Ok(fate)
+    }
+
+    /// Disables an account that its source has dropped, unless it has changed since `row`.
+    pub async fn disable_removed(&self, key: &[u8], row: &Row) -> Result<bool, Error> {
+        let edit = UserEdit { disabled: Some(Some(true)), ..UserEdit::default() }.validate()?;
+        let (id, ops) = (UserId::from_stored(key), [Op::Put(DISABLED, REMOVED_AT_SOURCE)]);
+        match self.edit(&id, edit, as_read(row), Request::fresh(), &ops).await {
+            Err(Error::PreconditionFailed) => Ok(false),
+            result => result.map(|_| true),
+        }
+    }
+
+    async fn has_credential(&self, edit: &Edit, current: &Account<'_>) -> Result<bool, Error> {
+        Ok(match (&edit.credential, current.hash) {
+            (Some(Credential::Hash { hash, .. }), Some(stored)) => hash.expose() == stored,
+            (Some(Credential::Plain(password)), Some(_)) => {
+                let check = self.hashing.verify(password.clone(), current.hash, current.normalized);
+                check.await?.passed
+            }
+            (Some(Credential::Removed), None) => true,
+            _ => false,
+        })
+    }
+
+    /// Leaves the credential in the edit only if it is to be written. True if a local one stays.
+    async fn merge_credential(
+        &self,
+        edit: &mut Edit,
+        current: &Account<'_>,
+        mark: &mut Mark,
+    ) -> Result<bool, Error> {
+        let mut print = [0; 6];
+        match &edit.credential {
+            None => return Ok(false),
+            Some(Credential::Hash { hash, .. }) => {
+                print.copy_from_slice(&keyed_hash(b"sync", &[hash.expose().as_bytes()])[..6]);
+            }
+            // A quick hash of a plain password would give it away.
+            Some(_) => {}
+        }
+        let was_rehashed =
+            std::mem::replace(&mut mark.hash_print, print) == print && print != [0; 6];
+        let is_local = current.credential_version != mark.credential_version;
+        let is_same = self.has_credential(edit, current).await?;
+        if is_same {
+            mark.credential_version = current.credential_version;
+        }
+        if is_same || is_local || was_rehashed {
+            edit.credential = None;
+            return Ok(is_local && !is_same);
+        }
+        mark.credential_version += 1;
+        Ok(false)
+    }
+}
+
+fn as_read(row: &Row) -> Precondition {
+    let mark = row.value(SYNC_MARK).unwrap_or_default().to_vec();
+    Precondition::Synced { version: row.number(VERSION).unwrap_or(0), mark }
+}
+
+/// A disable, or an earlier expiry, that was set here stays. True if one does.
+fn merge_status(edit: &mut Edit, row: &Row, mark: &mut Mark) -> bool {
+    let mut kept = false;
+    edit.disabled = match (edit.disabled, row.value(DISABLED)) {
+        (Some(true), None | Some(REMOVED_AT_SOURCE)) => Some(true),
+        (Some(false), Some(DISABLED_AT_SOURCE)) | (_, Some(REMOVED_AT_SOURCE)) => Some(false),
+        (wanted, stored) => {
+            kept = wanted == Some(false) && stored.is_some();
+            None
+        }
+    };
+    if let Some(wanted) = edit.expires_at {
+        let stored = Account::read(row).expires_at;
+        let synced = std::mem::replace(&mut mark.expires_at, wanted.map(|time| time.0)).map(Time);
+        let is_earlier = |stored| wanted.is_none_or(|wanted| stored < wanted);
+        let stays = stored != synced && stored.is_some_and(is_earlier);
+        kept |= stays;
+        edit.expires_at.take_if(|_| stays || stored == wanted);
+    }
+    kept
+}
+
+/// True if the edit still changes anything.
+fn drop_unchanged(edit: &mut Edit, current: &Account<'_>) -> bool {
+    let same = |wanted: Vec<&str>, stored: Vec<String>| {
+        BTreeSet::from_iter(wanted) == stored.iter().map(String::as_str).collect()
+    };
+    edit.groups.take_if(|all| same(all.iter().map(AsRef::as_ref).collect(), current.group_names()));
+    edit.aliases
+        .take_if(|all| same(all.iter().map(UserId::as_str).collect(), current.alias_names()));
+    let stored_families = current.attribute_families();
+    edit.attributes.take_if(|families| {
+        let Some(families) = families else { return stored_families.is_empty() };
+        families.retain(|family, columns| {
+            let Some(columns) = columns else {
+                return stored_families.contains(&family.as_bytes());
+            };
+            columns.retain(|name, value| {
+                let column = Column::new(family.as_bytes(), name.as_bytes());
+                let stored = current.row.and_then(|row| row.value(column));
+                stored != value.as_ref().map(|value| value.as_json().as_bytes())
+            });
+            !columns.is_empty()
+        });
+        families.is_empty()
+    });
+    edit.attributes.is_some() || !edit.only_merges_attributes()
+}

@@ -1,0 +1,62 @@
+//! What callers, and the runner, can be told.
+
+use authbase_router::StoreError;
+
+/// No message holds a credential.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// Nothing changed. Correct the request.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    /// Nothing changed, because of what is stored.
+    #[error("{0}")]
+    Conflict(String),
+    /// Try again soon.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The source or the sink failed.
+    #[error("{0}")]
+    Failed(String),
+    /// The source breaks its contract. Nothing was written.
+    #[error("{0}")]
+    Breach(String),
+    /// This worker may write nothing more.
+    #[error("the task was paused, removed or taken over")]
+    Fenced,
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub(crate) fn failed(reason: impl ToString) -> Self {
+        Self::Failed(reason.to_string())
+    }
+}
+
+impl From<authbase_accounts::Error> for Error {
+    fn from(error: authbase_accounts::Error) -> Self {
+        match error {
+            authbase_accounts::Error::Store(error) => error.into(),
+            authbase_accounts::Error::Busy => StoreError::Unavailable("it is busy".into()).into(),
+            other => Self::failed(other),
+        }
+    }
+}
+
+impl From<authbase_location::Error> for Error {
+    fn from(error: authbase_location::Error) -> Self {
+        match error {
+            authbase_location::Error::Invalid(reason) => Self::Invalid(reason),
+            other => Self::failed(other),
+        }
+    }
+}
+
+/// Runs work that would hold up logins on an async thread.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::failed)?
+}

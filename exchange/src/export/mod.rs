@@ -1,0 +1,279 @@
+//! Exports login events, each exactly once.
+//!
+//! A run closes a period, so that its events can no longer change, and cuts it into files. Each
+//! file is recorded as pending, written whole, entered in the ledger, and only then passed. Whoever
+//! finds a pending file writes the same rows under the same name.
+
+mod adopt;
+pub(crate) mod decode;
+mod encode;
+mod events;
+pub(crate) mod ledger;
+mod mend;
+mod reconcile;
+pub(crate) mod row;
+pub(crate) mod span;
+mod strays;
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use authbase_accounts::{Event, EventId, Time, USERS_TABLE};
+use authbase_location::{Error as SinkError, Location};
+use authbase_model::{Stamp, Table};
+use authbase_router::{Router, StoreError};
+use bytes::Bytes;
+
+use self::encode::Encoder;
+use self::events::Events;
+use self::row::{Digest, fingerprint};
+use self::span::{DAY, FileEntry, Label, Place, Span};
+use crate::definition::{Export, FILE_ROWS_MAX};
+use crate::error::{Error, Result, blocking};
+use crate::job::{Comparison, RunReport, Scope};
+use crate::status::{HOUR_MS, Hour, Period};
+use crate::worker::lease::Lease;
+
+/// A file ends here even if it has room for more rows.
+const FILE_BYTES: usize = 32 << 20;
+const MISSED_PERIODS_MAX: usize = 20;
+const CLOCK_PAUSE: Duration = Duration::from_millis(10);
+
+pub async fn users(router: &Router) -> Result<Arc<Table>> {
+    let missing = || StoreError::Unavailable("table users is being made".into());
+    Ok(router.table(USERS_TABLE).await?.ok_or_else(missing)?)
+}
+
+/// With `through_now` it waits, if need be, for a region whose clock is behind the others'.
+pub async fn run(lease: &mut Lease, export: &Export, through_now: bool) -> Result<RunReport> {
+    lease.task.contract.admit(&row::shape(), "the export")?;
+    let mut exporter = Exporter::open(lease, export).await?;
+    let Events { router, users } = exporter.events.clone();
+    let (mut closed, latest) = router.fence(&users).await?;
+    while through_now && closed < latest {
+        tokio::time::sleep(CLOCK_PAUSE).await;
+        closed = router.close_period(&users).await?;
+    }
+    exporter.export_before(closed.0 + 1).await?;
+    Ok(exporter.report)
+}
+
+pub async fn reconcile(lease: &mut Lease, export: &Export, scope: Scope) -> Result<Comparison> {
+    let mut exporter = Exporter::open(lease, export).await?;
+    if !scope.dry_run && !exporter.lease.task.status.recheck {
+        exporter.finish_period().await?;
+    }
+    let micros = |time: Time| (time.0.max(0) as u64).saturating_mul(1000);
+    let (from, before) = (scope.from.map_or(0, micros), scope.before.map_or(u64::MAX, micros));
+    exporter.compare(from, before, scope.dry_run).await
+}
+
+struct Exporter<'a> {
+    lease: &'a mut Lease,
+    sink: Location,
+    events: Events,
+    file_rows: u64,
+    report: RunReport,
+}
+
+/// A file being filled from the store.
+struct Draft {
+    encoder: Encoder,
+    entry: FileEntry,
+    row: Vec<u8>,
+    /// `None` takes the whole span.
+    rows_max: Option<u64>,
+    last: Option<EventId>,
+    is_cut: bool,
+    tolerance_ms: u64,
+    hours: BTreeMap<i64, Hour>,
+}
+
+impl Draft {
+    fn add(&mut self, event: Event) -> Result<ControlFlow<()>> {
+        let is_full = |max| self.entry.digest.rows >= max || self.encoder.bytes() >= FILE_BYTES;
+        if self.rows_max.is_some_and(is_full) {
+            self.is_cut = true;
+            return Ok(ControlFlow::Break(()));
+        }
+        row::write(&mut self.row, &event, &self.entry.label);
+        self.entry.digest.add(fingerprint(&self.row));
+        self.encoder.push(&self.row)?;
+        let hour = self.hours.entry(event.commit_time.0 / HOUR_MS).or_default();
+        hour.events += 1;
+        hour.implausible +=
+            u64::from(event.event_time.0.abs_diff(event.commit_time.0) > self.tolerance_ms);
+        self.last = Some(event.event_id);
+        Ok(ControlFlow::Continue(()))
+    }
+
+    async fn finish(self) -> Result<(FileEntry, Bytes)> {
+        blocking(move || self.encoder.finish(Some(&self.entry)).map(|file| (self.entry, file)))
+            .await
+    }
+}
+
+impl<'a> Exporter<'a> {
+    async fn open(lease: &'a mut Lease, export: &Export) -> Result<Self> {
+        let sink = lease.worker.open(&export.destination).await?;
+        let router = lease.store.router.clone();
+        let events = Events { users: users(&router).await?, router };
+        let file_rows = export.file_rows.unwrap_or(FILE_ROWS_MAX).into();
+        Ok(Self { lease, sink, events, file_rows, report: RunReport::default() })
+    }
+
+    async fn export_before(&mut self, before: u64) -> Result<()> {
+        self.finish_pending().await?;
+        if self.lease.task.status.recheck {
+            self.adopt(before).await?;
+        }
+        self.finish_period().await?;
+        if let Some(from) = self.lease.task.status.export.adopted_from {
+            self.compare(from, u64::MAX, false).await?;
+            self.lease.status().export.adopted_from = None;
+        }
+        loop {
+            let progress = &mut self.lease.status().export;
+            let from = progress.position;
+            if from >= before {
+                return Ok(());
+            }
+            progress.rest = Some(Span::whole(from, before.min((from / DAY + 1) * DAY)));
+            self.finish_period().await?;
+        }
+    }
+
+    async fn finish_period(&mut self) -> Result<()> {
+        self.finish_pending().await?;
+        while let Some(rest) = self.lease.task.status.export.rest.clone() {
+            if self.write_first_file(&rest).await?.is_none() {
+                self.pass(&rest);
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes as much of a span as goes in one file, and gives that part. `None` if it is empty.
+    async fn write_first_file(&mut self, span: &Span) -> Result<Option<Span>> {
+        let (worker, task) = (self.lease.worker.clone(), &self.lease.task);
+        let turn = worker.file_turns.acquire().await;
+        let ingest_time = Time::now().max(Stamp(span.before).into());
+        let label =
+            Label { task: task.name().into(), contract: task.contract.version, ingest_time };
+        let mut draft = self.draft(label, span, Some(self.file_rows)).await?;
+        let Some(last) = draft.last.take() else { return Ok(None) };
+        if draft.is_cut {
+            let last = Place::of(&self.events.users, last.user.as_bytes(), last.stamp.0);
+            draft.entry.span.through = Some(last);
+        }
+        let hours = std::mem::take(&mut draft.hours);
+        let (entry, file) = draft.finish().await?;
+        drop(turn);
+        self.lease.status().export.count(hours);
+        self.lease.count(entry.digest.rows, 0);
+        self.lease.planned_here = true;
+        self.deliver(&entry, file).await?;
+        Ok(Some(entry.span))
+    }
+
+    async fn draft(&self, label: Label, span: &Span, rows_max: Option<u64>) -> Result<Draft> {
+        let tolerance = self.lease.task.contract.thresholds.clock_tolerance_seconds;
+        let draft = Draft {
+            encoder: Encoder::new()?,
+            entry: FileEntry { label, span: span.clone(), digest: Digest::default() },
+            row: Vec::new(),
+            rows_max,
+            last: None,
+            is_cut: false,
+            tolerance_ms: u64::from(tolerance) * 1000,
+            hours: BTreeMap::new(),
+        };
+        self.events.fold(span, draft, Draft::add).await
+    }
+
+    async fn deliver(&mut self, entry: &FileEntry, file: Bytes) -> Result<()> {
+        self.lease.status().export.pending = Some(entry.clone());
+        self.lease.save().await?;
+        self.sink.put(&entry.name(), file).await?;
+        self.enter(entry).await
+    }
+
+    async fn finish_pending(&mut self) -> Result<()> {
+        let Some(mut entry) = self.lease.task.status.export.pending.clone() else { return Ok(()) };
+        match self.sink.head(&entry.name()).await {
+            Ok(_) => return self.enter(&entry).await,
+            Err(SinkError::NotFound(_)) => {}
+            Err(error) => return Err(error.into()),
+        }
+        if self.lease.planned_here {
+            entry.label.ingest_time = entry.label.ingest_time.max(Time::now());
+        }
+        let (entry, file) = self.draft(entry.label, &entry.span, None).await?.finish().await?;
+        self.deliver(&entry, file).await
+    }
+
+    /// The pending file is in the sink.
+    async fn enter(&mut self, entry: &FileEntry) -> Result<()> {
+        ledger::record(&self.lease.store, self.lease.task.id, entry).await?;
+        self.lease.status().export.pending = None;
+        self.lease.count(0, entry.digest.rows);
+        self.report.files += 1;
+        self.report.read += entry.digest.rows;
+        self.report.written += entry.digest.rows;
+        self.pass(&entry.span);
+        self.lease.save().await.map(drop)
+    }
+
+    /// Moves the position past a span, unless that only filled a gap behind it.
+    fn pass(&mut self, span: &Span) {
+        let now = Time::now();
+        let progress = &mut self.lease.task.status.export;
+        if progress
+            .rest
+            .as_ref()
+            .is_none_or(|rest| (rest.from, &rest.after) != (span.from, &span.after))
+        {
+            return;
+        }
+        progress.rest = span.rest();
+        if progress.rest.is_some() {
+            return;
+        }
+        progress.position = span.before;
+        // A task's first days are as old as the store still has, and it owes none before them.
+        let is_owed = Time::from(Stamp(span.before)) > self.lease.task.created;
+        if !is_owed || span.from >= self.events.kept_from(now.0 as u64 * 1000) {
+            return;
+        }
+        let mut missed =
+            Period { from: Stamp(span.from).into(), before: Stamp(span.before).into() };
+        if let Some((_, earlier)) = progress.missed.pop_if(|(_, last)| last.before == missed.from) {
+            missed.from = earlier.from;
+        }
+        if progress.missed.len() == MISSED_PERIODS_MAX {
+            progress.missed.remove(0);
+        }
+        progress.missed.push((now, missed));
+        let remark = format!(
+            "the task fell behind retention: events from {} to {} may have expired unexported",
+            missed.from, missed.before
+        );
+        self.report.problems.0 = vec![remark];
+    }
+
+    /// `None` if it is not there. The inner error is for one that is too large to be ours.
+    async fn fetch(&self, name: &str) -> Result<Option<Result<Bytes>>> {
+        let read = async {
+            if self.sink.head(name).await?.size > encode::FILE_BYTES_MAX as u64 {
+                return Ok(Err(Error::failed("it is over 128 MiB")));
+            }
+            self.sink.get(name).await.map(Ok)
+        };
+        match read.await {
+            Err(SinkError::NotFound(_)) => Ok(None),
+            read => Ok(Some(read?)),
+        }
+    }
+}

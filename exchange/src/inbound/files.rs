@@ -1,0 +1,198 @@
+//! A folder, a bucket or one file as a source.
+
+use std::path::Path;
+use std::time::Duration;
+
+use authbase_accounts::Time;
+use authbase_accounts::import::Format;
+use authbase_location::{Location, ObjectMeta};
+use futures_util::TryStreamExt;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+
+use super::part::{Part, Spool};
+use super::rows::CURSOR_TARGET;
+use super::{Delivery, Receipt};
+use crate::definition::Import;
+use crate::error::{Error, Result};
+use crate::export::row::fingerprint;
+use crate::store::Section;
+use crate::worker::lease::Lease;
+
+/// A file that has changed this recently may still be growing.
+const SETTLE_MS: i64 = 500;
+const TRIES: usize = 4;
+const UNFINISHED_ENDINGS: [&str; 6] = [".tmp", ".part", ".partial", ".swp", ".bak", "~"];
+
+struct Listing {
+    files: Vec<(String, ObjectMeta)>,
+    skipped: Vec<String>,
+    fingerprint: u64,
+}
+
+fn signature(name: &str, file: &ObjectMeta) -> u64 {
+    let modified = file.last_modified.timestamp_micros();
+    fingerprint(&crate::store::encode(&(name, file.size, modified, &file.e_tag)))
+}
+
+async fn list(source: &Location, import: &Import) -> Result<Listing> {
+    let (mut files, mut skipped) = (
+        source.list("").await.or_else(|error| match source.folder() {
+            Some(path) if path.is_file() => Ok(Vec::new()),
+            _ => Err(error),
+        })?,
+        Vec::new(),
+    );
+    files.retain(|(name, _)| !name.is_empty());
+    if files.is_empty() {
+        match source.head("").await {
+            Ok(file) => files.push((String::new(), file)),
+            Err(error) if source.folder().is_some_and(|path| !path.is_dir()) => {
+                return Err(error.into());
+            }
+            Err(_) => {}
+        }
+    }
+    files.retain(|(name, _)| {
+        let is_hidden =
+            name.split('/').any(|part| part.starts_with(['.', '_']) && part != ".htpasswd");
+        if is_hidden || UNFINISHED_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+            return false;
+        }
+        let is_known = name.is_empty()
+            || import.format.is_some()
+            || Format::of_path(Path::new(name)).is_some();
+        skipped.extend((!is_known).then(|| name.clone()));
+        is_known
+    });
+    let signatures = files.iter().flat_map(|(name, file)| signature(name, file).to_be_bytes());
+    Ok(Listing { fingerprint: fingerprint(&signatures.collect::<Vec<_>>()), files, skipped })
+}
+
+/// Copies the files that are new or changed, or with `everything` all of them.
+pub async fn fetch(lease: &Lease, import: &Import, everything: bool) -> Result<Delivery> {
+    let source = lease.worker.open(&import.source).await?;
+    let mut listing = list(&source, import).await?;
+    let origin = fingerprint(import.source.as_bytes());
+    for _ in 0..TRIES {
+        let mut delivery = Delivery::new(origin, Receipt::Listing(listing.fingerprint));
+        for name in &listing.skipped {
+            delivery.report.notes.add(&format!("{name} was skipped: its name tells no format"));
+        }
+        if !everything && lease.task.status.import.listing == Some(listing.fingerprint) {
+            return Ok(delivery);
+        }
+        delivery.is_whole = everything || import.removal_percent_max.is_some();
+        let copied = copy(lease, import, &source, &listing, &mut delivery).await;
+        let newest =
+            listing.files.iter().map(|(_, file)| file.last_modified.timestamp_millis()).max();
+        // S3 shows only whole files.
+        if let Some(newest) = newest.filter(|_| source.folder().is_some()) {
+            let wait = (newest + SETTLE_MS - Time::now().0).clamp(0, SETTLE_MS);
+            tokio::time::sleep(Duration::from_millis(wait as u64)).await;
+        }
+        let later = list(&source, import).await?;
+        // Files that have only arrived meanwhile are the next run's.
+        let is_unchanged = |(name, file): &(String, ObjectMeta)| {
+            later
+                .files
+                .binary_search_by_key(&name, |it| &it.0)
+                .is_ok_and(|at| later.files[at].1 == *file)
+        };
+        if listing.files.iter().all(is_unchanged) {
+            delivery.is_partial |= later.fingerprint != listing.fingerprint;
+            delivery.parts.sort_by_key(|part| part.recency);
+            return copied.map(|()| delivery);
+        }
+        listing = later;
+    }
+    Err(Error::Failed(format!("a file in {source} is still being written")))
+}
+
+async fn copy(
+    lease: &Lease,
+    import: &Import,
+    source: &Location,
+    listing: &Listing,
+    delivery: &mut Delivery,
+) -> Result<()> {
+    let mut spool = Spool::new(&lease.worker.settings.data)?;
+    for (name, file) in &listing.files {
+        let shown = if name.is_empty() { source.to_string() } else { name.clone() };
+        let signature = signature(name, file);
+        let receipt =
+            lease.store.get::<u64>(Section::Receipts, lease.task.id, shown.as_bytes()).await?;
+        let is_done = receipt == Some(signature);
+        if file.size == 0 {
+            delivery.is_partial = true;
+            delivery.report.notes.add(&format!("{shown} is empty"));
+        }
+        if file.size == 0 || (is_done && !delivery.is_whole) {
+            continue;
+        }
+        if let Some(real) = source.folder().and_then(|folder| folder.join(name).canonicalize().ok())
+        {
+            lease.worker.check_path(&real)?;
+        }
+        let mut options = import.options()?;
+        options.format = options.format.or(Format::of_path(Path::new(&shown)));
+        if let Some(cursor) = &import.cursor {
+            options
+                .mappings
+                .push(format!("{cursor}={CURSOR_TARGET}").parse().map_err(Error::Invalid)?);
+        }
+        let explain = |error| Error::from(source.explain(name, &error));
+        let contents =
+            source.objects().get_opts(&file.location, Default::default()).await.map_err(explain)?;
+        let modified = file.last_modified.timestamp_micros();
+        delivery.parts.push(Part {
+            extent: spool.append(contents.into_stream().map_err(explain)).await?,
+            options,
+            declared: Default::default(),
+            recency: (
+                time_in(name)
+                    .filter(|&time| time <= modified.max(Time::now().0 * 1000) + DAY_AHEAD)
+                    .unwrap_or(modified),
+                modified,
+            ),
+            signature: Some(signature),
+            is_done,
+            name: shown,
+        });
+    }
+    Ok(())
+}
+
+/// A name may be dated in a zone ahead of UTC.
+const DAY_AHEAD: i64 = authbase_model::Stamp::DAY_MICROS as i64;
+
+/// The date, and any time, in a name such as `users-2030-01-31T0900.csv`, in microseconds.
+fn time_in(name: &str) -> Option<i64> {
+    let runs: Vec<_> =
+        name.split(|c: char| !c.is_ascii_digit()).filter(|run| !run.is_empty()).collect();
+    let start = runs
+        .iter()
+        .position(|run| run.starts_with("20") && matches!(run.len(), 4 | 8 | 12 | 14))?;
+    let digits = runs[start..].concat();
+    let parse = |length| {
+        let time = DateTime::strptime("%Y%m%d%H%M%S", format!("{:0<14}", digits.get(..length)?));
+        Some(Offset::UTC.to_timestamp(time.ok()?).ok()?.as_microsecond())
+    };
+    [14, 12, 8].into_iter().find_map(parse)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_gives_its_date_and_time() {
+        let time = |text: &str| text.parse::<jiff::Timestamp>().ok().map(|it| it.as_microsecond());
+        assert_eq!(time_in("v2/users-2030-01-31.csv"), time("2030-01-31T00:00Z"));
+        assert_eq!(time_in("20300131T0905.ldif"), time("2030-01-31T09:05Z"));
+        assert_eq!(time_in("2030/01/31/part-7.csv"), time("2030-01-31T00:00Z"));
+        for undated in ["users.csv", "top2000.csv", "2030-13-01.csv"] {
+            assert_eq!(time_in(undated), None);
+        }
+    }
+}

@@ -1,0 +1,379 @@
+//! Syncs accounts in from files or a query.
+//!
+//! A run copies what is new, checks all of it against the contract, and only then writes. Writing
+//! a row twice changes nothing, so a worker that takes over may safely repeat its forerunner.
+
+pub(crate) mod database;
+mod files;
+mod part;
+mod query;
+mod removal;
+mod rows;
+
+use std::collections::{BTreeSet, HashSet};
+use std::hash::{BuildHasher, RandomState};
+
+use authbase_accounts::Error as RowError;
+use authbase_accounts::import::{Feed, Mode, Recency, Synced};
+use futures_util::{StreamExt, stream};
+
+use self::part::{Batch, Part};
+use self::query::Checkpoint;
+use self::rows::{Row, Survey};
+use crate::contract::Shape;
+use crate::definition::Import;
+use crate::error::Result;
+use crate::job::{Comparison, RunReport};
+use crate::store::Section;
+use crate::worker::lease::Lease;
+
+const ROWS_AT_ONCE: usize = 128;
+/// Few, so that logins do not queue behind a sync for a core.
+const HASHES_AT_ONCE: usize = 1;
+
+/// What a source gave one run.
+struct Delivery {
+    /// Oldest first.
+    parts: Vec<Part>,
+    /// The parts are all of the source, and not just what is new.
+    is_whole: bool,
+    /// Some of the source could not be read.
+    is_partial: bool,
+    origin: u64,
+    receipt: Receipt,
+    report: RunReport,
+}
+
+/// What to record once a delivery is in.
+enum Receipt {
+    Listing(u64),
+    Query { checkpoint: Checkpoint, last_position: Option<i64> },
+}
+
+impl Delivery {
+    fn new(origin: u64, receipt: Receipt) -> Self {
+        let report = RunReport::default();
+        Self { parts: Vec::new(), is_whole: false, is_partial: false, origin, receipt, report }
+    }
+
+    async fn fetch(lease: &Lease, import: &Import, everything: bool) -> Result<Self> {
+        if import.is_database() {
+            query::fetch(lease, import, everything).await
+        } else {
+            files::fetch(lease, import, everything).await
+        }
+    }
+}
+
+/// User IDs, in 8 bytes each.
+#[derive(Default)]
+struct Ids {
+    hasher: RandomState,
+    prints: HashSet<u64>,
+}
+
+impl Ids {
+    fn insert(&mut self, id: &[u8]) {
+        self.prints.insert(self.hasher.hash_one(id));
+    }
+
+    fn contains(&self, id: &[u8]) -> bool {
+        self.prints.contains(&self.hasher.hash_one(id))
+    }
+
+    fn is_empty(&self) -> bool {
+        self.prints.is_empty()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    CatchUp { confirm_removals: bool },
+    Reconcile { dry_run: bool },
+}
+
+struct Run<'a> {
+    lease: &'a mut Lease,
+    purpose: Purpose,
+    report: RunReport,
+    comparison: Comparison,
+    receipt: Receipt,
+    is_partial: bool,
+    in_source: Ids,
+    in_store: Ids,
+    unreadable: u64,
+}
+
+pub async fn run(lease: &mut Lease, import: &Import, confirm_removals: bool) -> Result<RunReport> {
+    Ok(Run::perform(lease, import, Purpose::CatchUp { confirm_removals }).await?.report)
+}
+
+pub async fn reconcile(lease: &mut Lease, import: &Import, dry_run: bool) -> Result<Comparison> {
+    let run = Run::perform(lease, import, Purpose::Reconcile { dry_run }).await?;
+    let (found, report) = (run.comparison, run.report);
+    let changed = found.changed + report.disabled;
+    Ok(Comparison {
+        source: run.in_source.prints.len() as u64 + run.unreadable,
+        sink: run.in_store.prints.len() as u64,
+        repaired: if dry_run { 0 } else { found.missing + changed },
+        changed,
+        doubled: report.conflicts,
+        unmended: report.rejected + report.conflicts,
+        dry_run,
+        problems: report.problems,
+        ..found
+    })
+}
+
+pub async fn inspect(lease: &Lease, import: &Import) -> Result<Shape> {
+    let mut shape = Shape::default();
+    for part in Delivery::fetch(lease, import, true).await?.parts {
+        shape.merge(survey(&part, |_| {}).await?.shape());
+    }
+    Ok(shape)
+}
+
+async fn survey(part: &Part, mut visit: impl FnMut(Batch)) -> Result<Survey> {
+    let mut pass = part.pass(Vec::new()).await?;
+    loop {
+        let batch;
+        (pass, batch) = pass.next().await?;
+        match batch {
+            Some(batch) => visit(batch),
+            None => return Ok(pass.survey),
+        }
+    }
+}
+
+impl<'a> Run<'a> {
+    async fn perform(lease: &'a mut Lease, import: &Import, purpose: Purpose) -> Result<Self> {
+        let everything = lease.task.status.recheck || matches!(purpose, Purpose::Reconcile { .. });
+        let delivery = Delivery::fetch(lease, import, everything).await?;
+        let Delivery { parts, is_whole, is_partial, origin, receipt, report } = delivery;
+        let mut run = Self {
+            lease,
+            purpose,
+            report,
+            comparison: Comparison::default(),
+            receipt,
+            is_partial,
+            in_source: Ids::default(),
+            in_store: Ids::default(),
+            unreadable: 0,
+        };
+        let blanks = run.check(&parts, is_whole).await?;
+        let feed = run.feed(import, origin).await?;
+        let mut is_clean = true;
+        for (part, blanks) in
+            parts.iter().zip(blanks).filter(|(part, _)| everything || !part.is_done)
+        {
+            is_clean &= run.write(part, blanks, &feed).await?;
+        }
+        let mut is_settled = true;
+        if let Some(percent_max) = import.removal_percent_max.filter(|_| is_whole) {
+            let confirmed = purpose == Purpose::CatchUp { confirm_removals: true };
+            is_settled = run.disable_removed(&feed, percent_max, confirmed).await?;
+        }
+        if !feed.mode.dry_run {
+            run.record(is_clean, is_settled).await?;
+        }
+        Ok(run)
+    }
+
+    /// Reads every part without writing. Gives each one's [`Survey::blanks`].
+    async fn check(&mut self, parts: &[Part], is_whole: bool) -> Result<Vec<Vec<String>>> {
+        let (mut whole, mut blanks) = (Shape::default(), Vec::new());
+        for part in parts {
+            let note_ids = |batch: Batch| {
+                self.unreadable += batch.rejected.len() as u64;
+                if is_whole {
+                    batch.rows.iter().for_each(|row| self.in_source.insert(row.id.as_bytes()));
+                }
+            };
+            let survey = survey(part, note_ids).await?;
+            let contract = &self.lease.task.contract;
+            // A file that is in was held to the contract of its day.
+            if !part.is_done {
+                contract.admit(&survey.shape(), &part.name)?;
+                whole.merge(survey.shape());
+            }
+            blanks.push(survey.blanks(&contract.fields));
+        }
+        self.is_partial |= self.unreadable > 0;
+        if self.purpose != (Purpose::Reconcile { dry_run: true }) {
+            self.lease.learn_fields(whole).await?;
+        }
+        Ok(blanks)
+    }
+
+    async fn feed(&mut self, import: &Import, origin: u64) -> Result<Feed> {
+        let listed = self.lease.save().await?;
+        let tasks = self.lease.store.tasks().await?;
+        Ok(Feed {
+            task: self.lease.task.name().into(),
+            origin,
+            claimed: self.lease.claimed,
+            tasks: BTreeSet::from_iter(tasks.into_iter().map(|task| task.definition.name)),
+            listed,
+            adopt: import.adopt,
+            mode: Mode {
+                dry_run: self.purpose == Purpose::Reconcile { dry_run: true },
+                overwrite: true,
+                allow_short_passwords: import.allow_short_passwords,
+            },
+        })
+    }
+
+    /// True if every row is in. A file with one that is not will be read again.
+    async fn write(&mut self, part: &Part, blanks: Vec<String>, feed: &Feed) -> Result<bool> {
+        let troubles = |report: &RunReport| report.rejected + report.conflicts;
+        let troubles_before = troubles(&self.report);
+        let is_catching_up = matches!(self.purpose, Purpose::CatchUp { .. });
+        let partial = self.lease.task.status.import.partial.filter(|_| is_catching_up);
+        let written = partial.filter(|it| Some(it.0) == part.signature).map_or(0, |(_, line)| line);
+        let mut pass = part.pass(blanks).await?;
+        loop {
+            let batch;
+            (pass, batch) = pass.next().await?;
+            let Some(Batch { mut rows, rejected }) = batch else { break };
+            for row in rejected {
+                self.report.read += 1;
+                self.report.rejected += 1;
+                self.complain(part, &format!("line {}", row.line), None, &row.reason);
+            }
+            rows.retain(|row| row.line > written);
+            let Some(last_line) = rows.last().map(|row| row.line) else { continue };
+            self.write_rows(part, rows, feed).await?;
+            if is_catching_up && troubles(&self.report) == troubles_before {
+                self.lease.status().import.partial = part.signature.zip(Some(last_line));
+            }
+            self.lease.save().await?;
+        }
+        pass.notes().for_each(|note| self.report.notes.add(&format!("{}: {note}", part.name)));
+        let is_clean = troubles(&self.report) == troubles_before;
+        if let Some(signature) = part.signature.filter(|_| !feed.mode.dry_run) {
+            self.report.files += 1;
+            let progress = &mut self.lease.status().import;
+            (progress.position, progress.partial) = (Some(part.name.clone()), None);
+            let receipt = if is_clean { signature } else { !signature };
+            self.lease
+                .store
+                .put(Section::Receipts, self.lease.task.id, part.name.as_bytes(), &receipt)
+                .await?;
+        }
+        Ok(is_clean)
+    }
+
+    async fn write_rows(&mut self, part: &Part, rows: Vec<Row>, feed: &Feed) -> Result<()> {
+        let worker = self.lease.worker.clone();
+        let (accounts, users) =
+            (worker.accounts().await?, crate::export::users(&worker.router).await?);
+        let at_once = if rows.iter().any(|row| row.has_plain_password) {
+            HASHES_AT_ONCE
+        } else {
+            ROWS_AT_ONCE
+        };
+        let users = &*users;
+        let sync = |row: Row| async move {
+            tokio::task::coop::consume_budget().await;
+            let recency = Recency { row: row.version, file: part.recency };
+            (accounts.sync(&row.json, recency, feed, users).await, row)
+        };
+        let mut fates = stream::iter(rows).map(sync).buffer_unordered(at_once);
+        while let Some((fate, row)) = fates.next().await {
+            self.count(part, &row, fate, feed.mode.dry_run)?;
+        }
+        Ok(())
+    }
+
+    fn count(
+        &mut self,
+        part: &Part,
+        row: &Row,
+        fate: std::result::Result<Synced, RowError>,
+        dry_run: bool,
+    ) -> Result<()> {
+        let is_written = matches!(fate, Ok(Synced::Created | Synced::Merged { changed: true, .. }));
+        let is_stored = match fate {
+            Ok(Synced::Created) => {
+                self.comparison.missing += 1;
+                !dry_run
+            }
+            Ok(Synced::Merged { changed, kept }) => {
+                self.comparison.changed += u64::from(changed);
+                self.report.kept_local += u64::from(kept);
+                true
+            }
+            Ok(Synced::Older) => {
+                self.report.older += 1;
+                true
+            }
+            Ok(Synced::DeletedHere) => {
+                self.report.kept_local += 1;
+                false
+            }
+            Ok(Synced::Claimed(reason)) | Err(RowError::Conflict(reason)) => {
+                self.report.conflicts += 1;
+                self.complain(part, &format!("user {}", row.id), row.bucket, &reason);
+                false
+            }
+            Err(RowError::Invalid(reason)) => {
+                self.report.rejected += 1;
+                self.complain(
+                    part,
+                    &format!("line {}, user {}", row.line, row.id),
+                    row.bucket,
+                    &reason,
+                );
+                false
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let is_new = match self.receipt {
+            Receipt::Listing(_) => !part.is_done,
+            Receipt::Query { last_position, .. } => row.version > last_position,
+        };
+        let written = u64::from(is_written && !dry_run);
+        self.comparison.new += u64::from(is_new) * written;
+        self.report.read += 1;
+        self.report.written += written;
+        self.lease.count(1, written);
+        if is_stored && matches!(self.purpose, Purpose::Reconcile { .. }) {
+            self.in_store.insert(row.id.as_bytes());
+        }
+        Ok(())
+    }
+
+    /// Reports a row, and has a query read it again next time.
+    fn complain(&mut self, part: &Part, row: &str, bucket: Option<i64>, reason: &str) {
+        self.report.problems.add(&format!("{}, {row}: {reason}", part.name));
+        if let Receipt::Query { checkpoint, .. } = &mut self.receipt {
+            match bucket {
+                Some(bucket) => _ = checkpoint.sums.insert(bucket, None),
+                None => checkpoint.sums.clear(),
+            }
+        }
+    }
+
+    /// While removals are held back, each run reads the whole source again.
+    async fn record(&mut self, is_clean: bool, is_settled: bool) -> Result<()> {
+        let status = &mut self.lease.task.status;
+        status.recheck = false;
+        match &mut self.receipt {
+            Receipt::Listing(listing) => {
+                status.import.listing = (is_clean && is_settled).then_some(*listing);
+            }
+            Receipt::Query { checkpoint, .. } => {
+                if !is_settled {
+                    checkpoint.sums.clear();
+                }
+                status.import.position = checkpoint.shown();
+                self.lease
+                    .store
+                    .put(Section::Receipts, self.lease.task.id, query::RECEIPT, &*checkpoint)
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+//! One file, or one query's result, copied here so that what is checked is what gets written.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use authbase_accounts::import::{Options, ReadError, Reader, Rejected};
+use bytes::Bytes;
+use futures_util::{Stream, TryStreamExt};
+
+use super::rows::{Row, Survey};
+use crate::contract::Field;
+use crate::error::{Error, Result, blocking};
+
+const SPOOL_CHUNK_BYTES: usize = 256 << 10;
+
+/// A private file with no name, which holds a run's parts end to end.
+pub struct Spool {
+    file: Arc<File>,
+    length: u64,
+}
+
+fn spool_failed(error: io::Error) -> Error {
+    Error::Failed(format!("cannot copy the source into the data directory: {error}"))
+}
+
+impl Spool {
+    pub fn new(folder: &Path) -> Result<Self> {
+        Ok(Self { file: Arc::new(tempfile::tempfile_in(folder).map_err(spool_failed)?), length: 0 })
+    }
+
+    pub async fn append(&mut self, chunks: impl Stream<Item = Result<Bytes>>) -> Result<Extent> {
+        let (start, mut chunks, mut is_open) = (self.length, std::pin::pin!(chunks), true);
+        while is_open {
+            let mut buffer = Vec::new();
+            while is_open && buffer.len() < SPOOL_CHUNK_BYTES {
+                match chunks.try_next().await? {
+                    Some(chunk) => buffer.extend_from_slice(&chunk),
+                    None => is_open = false,
+                }
+            }
+            self.length += buffer.len() as u64;
+            let file = self.file.clone();
+            blocking(move || (&*file).write_all(&buffer).map_err(spool_failed)).await?;
+        }
+        Ok(Extent { file: self.file.clone(), range: start..self.length })
+    }
+}
+
+#[derive(Clone)]
+pub struct Extent {
+    file: Arc<File>,
+    range: Range<u64>,
+}
+
+impl Read for Extent {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = (self.range.end - self.range.start).min(buffer.len() as u64) as usize;
+        let count = self.file.read_at(&mut buffer[..length], self.range.start)?;
+        self.range.start += count as u64;
+        Ok(count)
+    }
+}
+
+#[derive(Clone)]
+pub struct Part {
+    pub name: String,
+    pub extent: Extent,
+    pub options: Options,
+    /// The types that a database declares, by column.
+    pub declared: BTreeMap<String, Field>,
+    /// Orders it among the source's files.
+    pub recency: (i64, i64),
+    /// Changes whenever a file does. `None` for a query.
+    pub signature: Option<u64>,
+    /// An earlier run has written all of it.
+    pub is_done: bool,
+}
+
+/// Some rows of a part.
+pub struct Batch {
+    pub rows: Vec<Row>,
+    pub rejected: Vec<Rejected>,
+}
+
+/// A pass over a part. Its work is done off the async threads.
+pub struct Pass {
+    name: String,
+    reader: Reader,
+    pub survey: Survey,
+}
+
+fn unreadable(name: &str, error: ReadError) -> Error {
+    match error {
+        ReadError::Unclear(reason) => Error::Breach(format!("{name}: {reason}")),
+        ReadError::Io(error) => Error::Failed(format!("{name}: {error}")),
+    }
+}
+
+impl Part {
+    /// A row that lacks one of the `blanks` is given it, empty, so that the account loses it.
+    pub async fn pass(&self, blanks: Vec<String>) -> Result<Pass> {
+        let Self { name, extent, options, declared, .. } = self.clone();
+        blocking(move || {
+            let reader = Reader::new(|| Ok(Box::new(extent.clone())), &options);
+            let reader = reader.map_err(|error| unreadable(&name, error))?;
+            Ok(Pass { name, survey: Survey::new(&reader, &declared, blanks), reader })
+        })
+        .await
+    }
+}
+
+impl Pass {
+    pub async fn next(mut self) -> Result<(Self, Option<Batch>)> {
+        blocking(move || {
+            let read = self.reader.next_batch().map_err(|error| unreadable(&self.name, error))?;
+            let Some(read) = read else { return Ok((self, None)) };
+            let mut batch = Batch { rows: Vec::new(), rejected: read.rejected };
+            batch.rejected.iter().for_each(|row| self.survey.note_rejection(&row.reason));
+            for (json, line) in read.body.split(|&byte| byte == b'\n').zip(read.lines) {
+                match self.survey.row(json, line) {
+                    Ok(row) => batch.rows.push(row),
+                    Err(reason) => batch.rejected.push(Rejected { line, reason: reason.into() }),
+                }
+            }
+            self.survey.check_size().map_err(|it| Error::Breach(format!("{}: {it}", self.name)))?;
+            Ok((self, Some(batch)))
+        })
+        .await
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = &String> {
+        self.reader.notes().0.keys()
+    }
+}

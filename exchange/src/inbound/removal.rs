@@ -1,0 +1,87 @@
+//! Disables the accounts that have left a source.
+//!
+//! Invariant: nothing is disabled on the word of a source that is empty, and nothing unconfirmed
+//! on that of one that is partly unreadable or has lost more than the task's limit. Otherwise a
+//! half-written file would lock everybody out.
+
+use authbase_accounts::import::Feed;
+use authbase_model::{KeyRange, ScanOrder, ScannedRow};
+
+use super::Run;
+use crate::error::Result;
+
+/// Rows between two checks that the task is still this worker's.
+const ROWS_PER_TURN: usize = 256;
+
+impl Run<'_> {
+    /// False if removals were held back.
+    pub(super) async fn disable_removed(
+        &mut self,
+        feed: &Feed,
+        percent_max: u8,
+        confirmed: bool,
+    ) -> Result<bool> {
+        let worker = self.lease.worker.clone();
+        let accounts = worker.accounts().await?;
+        let scan = || accounts.scan(KeyRange::ALL, ScanOrder::Stored, 4096);
+        let (mut rows, mut owned, mut gone) = (scan(), 0_u64, 0_u64);
+        while let Some(ScannedRow { key, row }) = rows.next().await? {
+            if feed.keeps_enabled(&row) {
+                owned += 1;
+                gone += u64::from(!self.in_source.contains(&key));
+            }
+            tokio::task::coop::consume_budget().await;
+        }
+        if gone == 0 {
+            return Ok(true);
+        }
+        let objection = if self.in_source.is_empty() {
+            Some("the source is empty".into())
+        } else if confirmed {
+            None
+        } else if self.is_partial {
+            Some(
+                "some of the source could not be read; `task run --confirm-removals` goes ahead"
+                    .into(),
+            )
+        } else {
+            (gone > (owned * u64::from(percent_max) / 100).max(1)).then(|| {
+                format!("that is over {percent_max}%; `task run --confirm-removals` goes ahead")
+            })
+        };
+        if let Some(objection) = objection {
+            let held = format!(
+                "{gone} of {owned} accounts left the source, and stay enabled: {objection}"
+            );
+            self.report.problems.0.insert(0, held);
+            return Ok(false);
+        }
+        if feed.mode.dry_run {
+            self.report.disabled = gone;
+            return Ok(true);
+        }
+
+        let (mut rows, mut is_complete) = (scan(), true);
+        loop {
+            let mut removed = Vec::new();
+            while removed.len() < ROWS_PER_TURN
+                && let Some(found) = rows.next().await?
+            {
+                if feed.keeps_enabled(&found.row) && !self.in_source.contains(&found.key) {
+                    removed.push(found);
+                }
+                tokio::task::coop::consume_budget().await;
+            }
+            if removed.is_empty() {
+                return Ok(is_complete);
+            }
+            self.lease.save().await?;
+            for ScannedRow { key, row } in removed {
+                let is_disabled = accounts.disable_removed(&key, &row).await?;
+                is_complete &= is_disabled;
+                self.report.disabled += u64::from(is_disabled);
+                self.lease.count(0, is_disabled.into());
+            }
+        }
+    }
+}

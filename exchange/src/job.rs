@@ -1,0 +1,99 @@
+//! What an operator asks of a task's worker, and the answers. No I/O.
+
+use authbase_accounts::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::contract::Field;
+
+const REMARKS_MAX: usize = 20;
+const REMARK_CHARS_MAX: usize = 500;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Job {
+    Run {
+        /// Disables removed accounts even past the task's limit.
+        #[serde(default)]
+        confirm_removals: bool,
+    },
+    Reconcile(Scope),
+    /// Finds the fields that the source has now.
+    Inspect {},
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scope {
+    pub from: Option<Time>,
+    pub before: Option<Time>,
+    /// Compares, and repairs nothing.
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Ran(RunReport),
+    Reconciled(Comparison),
+    /// The contract's fields, changed to fit the source.
+    Inspected(Vec<Field>),
+    Failed(String),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct RunReport {
+    pub read: u64,
+    pub written: u64,
+    pub files: u64,
+    pub rejected: u64,
+    /// Users that another task claims, or that were made here.
+    pub conflicts: u64,
+    /// Rows older than their account's version.
+    pub older: u64,
+    /// Rows over which a password change, disable, expiry or delete made here prevailed.
+    pub kept_local: u64,
+    /// Accounts disabled because they left the source.
+    pub disabled: u64,
+    pub notes: Remarks,
+    /// With any, the run was not a clean one.
+    pub problems: Remarks,
+}
+
+/// Source against sink. The differences are as found; `sink` is as it was left.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Comparison {
+    pub source: u64,
+    pub sink: u64,
+    pub repaired: u64,
+    pub missing: u64,
+    pub doubled: u64,
+    pub changed: u64,
+    /// Of those repaired, the rows that no run had come to yet.
+    pub new: u64,
+    /// Events that the store lacks. They stay.
+    pub only_in_sink: u64,
+    /// Rows that cannot be mended.
+    pub unmended: u64,
+    /// Hours in which the source has events, and those of them in which the sink had none.
+    pub source_hours: u64,
+    pub missing_hours: u64,
+    pub dry_run: bool,
+    pub problems: Remarks,
+}
+
+/// The first few of what may be very many.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Remarks(pub Vec<String>);
+
+impl Remarks {
+    pub(crate) fn add(&mut self, remark: &str) {
+        if self.0.len() < REMARKS_MAX {
+            self.0.push(shortened(remark));
+        }
+    }
+}
+
+pub(crate) fn shortened(text: &str) -> String {
+    text.chars().take(REMARK_CHARS_MAX).collect()
+}

@@ -1,0 +1,30 @@
+//! Resumable tasks: account syncs in, login events out, and their reconciliation.
+//!
+//! A gateway changes tasks through [`Tasks`]. Every process with the master role runs a
+//! [`Worker`]. The two share nothing but rows in the store.
+
+mod contract;
+mod definition;
+mod error;
+mod export;
+mod inbound;
+mod job;
+mod metrics;
+mod overview;
+mod quality;
+mod status;
+mod store;
+mod tasks;
+mod worker;
+
+pub use contract::{Acceptance, Change, Contract, Field, Kind, Thresholds};
+pub use definition::{Definition, Export, Import, Work};
+pub use error::Error;
+pub use export::decode::EXPENDABLE_THREAD;
+pub use job::{Answer, Comparison, Job, Remarks, RunReport, Scope};
+pub use metrics::prometheus_text;
+pub use overview::{Overview, State, TaskView, WorkerRole, WorkerView};
+pub use quality::Measure;
+pub use status::Period;
+pub use tasks::{Delivery, Tasks};
+pub use worker::{Settings, Worker};

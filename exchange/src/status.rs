@@ -1,0 +1,142 @@
+//! How far a task has come, and how it has fared. Only its worker writes this. No I/O.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use authbase_accounts::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::export::span::{FileEntry, Span};
+use crate::job::{Comparison, RunReport, shortened};
+
+pub(crate) const HOUR_MS: i64 = 3_600_000;
+pub(crate) const DAY_MS: i64 = 24 * HOUR_MS;
+pub(crate) const BACKOFF_MAX: Duration = Duration::from_secs(300);
+/// A day, and the same day a week before.
+const HOURS_KEPT: i64 = 9 * 24;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Status {
+    pub running: bool,
+    pub next_run: Option<Time>,
+    pub caught_up: Option<Time>,
+    pub rows_read: u64,
+    pub rows_written: u64,
+    pub failure: Option<Failure>,
+    pub last_outage: Option<Period>,
+    pub last_run: Option<RunReport>,
+    /// The last one, and the last one that repaired.
+    pub comparison: Option<Comparison>,
+    pub reconciliation: Option<Comparison>,
+    pub reconciled_at: Option<Time>,
+    /// The days still to reconcile start here, and are due then.
+    pub daily_from: Option<Time>,
+    pub daily_due: Option<Time>,
+    pub daily_error: Option<String>,
+    /// The source or the sink may not be as recorded: the task is new, or was restored.
+    pub recheck: bool,
+    pub export: ExportProgress,
+    pub import: ImportProgress,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub since: Time,
+    pub count: u32,
+    pub reason: String,
+    /// The version of the contract that the source breaks.
+    pub blocked_by: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Period {
+    pub from: Time,
+    pub before: Time,
+}
+
+/// Stamps are in microseconds.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct ExportProgress {
+    /// Every event from `origin` up to `position` is in a file. Both are 0 at first.
+    pub origin: u64,
+    pub position: u64,
+    /// What is left of the period that starts at `position`.
+    pub rest: Option<Span>,
+    /// Recorded, and perhaps written.
+    pub pending: Option<FileEntry>,
+    /// Files were taken over from here on, and are yet to be compared with the store.
+    pub adopted_from: Option<u64>,
+    /// When each loss was noticed, and the period that had passed retention.
+    pub missed: Vec<(Time, Period)>,
+    /// By hours since the epoch.
+    pub hours: BTreeMap<i64, Hour>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Hour {
+    pub events: u64,
+    pub implausible: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct ImportProgress {
+    /// The newest file or cursor that has been read.
+    pub position: Option<String>,
+    /// A fingerprint of the folder, once all of it is in.
+    pub listing: Option<u64>,
+    /// A file's signature, and the line up to which it is in.
+    pub partial: Option<(u64, u64)>,
+}
+
+impl ExportProgress {
+    pub fn count(&mut self, hours: BTreeMap<i64, Hour>) {
+        for (hour, added) in hours {
+            let counted = self.hours.entry(hour).or_default();
+            counted.events += added.events;
+            counted.implausible += added.implausible;
+        }
+        let newest = self.hours.keys().next_back().copied().unwrap_or(0);
+        self.hours.retain(|&hour, _| hour > newest - HOURS_KEPT);
+    }
+}
+
+impl Status {
+    pub fn succeed(&mut self, now: Time) {
+        if let Some(failure) = self.failure.take() {
+            self.last_outage = Some(Period { from: failure.since, before: now });
+        }
+    }
+
+    /// Gives the time to try again.
+    pub fn fail(&mut self, error: &Error, contract: u32, now: Time) -> Time {
+        let (since, count) = self.failure.as_ref().map_or((now, 0), |it| (it.since, it.count));
+        self.failure = Some(Failure {
+            since,
+            count: count.saturating_add(1),
+            reason: shortened(&error.to_string()),
+            blocked_by: matches!(error, Error::Breach(_)).then_some(contract),
+        });
+        now.after(BACKOFF_MAX.min(Duration::from_secs(1 << count.min(16))))
+    }
+}
+
+pub(crate) fn start_of_day(time: Time) -> Time {
+    Time(time.0 - time.0.rem_euclid(DAY_MS))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failures_back_off_up_to_five_minutes_and_a_success_closes_the_outage() {
+        let mut status = Status::default();
+        let waits: Vec<_> =
+            (0..40).map(|at| status.fail(&Error::failed("down"), 1, Time(at)).0 - at).collect();
+        assert_eq!((&waits[..3], waits[39]), (&[1000, 2000, 4000][..], 300_000));
+        status.succeed(Time(90));
+        assert_eq!(status.last_outage, Some(Period { from: Time(0), before: Time(90) }));
+    }
+}

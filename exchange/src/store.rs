@@ -1,0 +1,267 @@
+//! The two tables: one row a task, and a ledger of what each has done.
+//!
+//! A ledger key is the task's ID, a [`Section`] and a name. IDs are random, so a task made again
+//! under an old name inherits nothing.
+
+use std::sync::Arc;
+
+use authbase_model::Compare::Equal;
+use authbase_model::{
+    Column, Condition, Family, KeyRange, Mutation, Op, Outcome, Row, Scan, Table, Write,
+};
+use authbase_router::admin_api::{AdminRequest, Layout};
+use authbase_router::{Router, Scanner, StoreError, new_request_id};
+use authbase_rpc::{ClusterId, ServerId};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::contract::Contract;
+use crate::definition::Definition;
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::status::Status;
+
+const TASKS_TABLE: &str = "_tasks";
+const LEDGER_TABLE: &str = "_task_ledger";
+const FORMAT: u32 = 1;
+const STATE: &str = "_";
+/// Requests in a task's row, and answers in the ledger.
+pub const JOBS: &str = "_jobs";
+const JOB_SECONDS: u64 = 24 * 3600;
+const PAGE_ROWS: usize = 1024;
+
+const fn state(name: &'static str) -> Column<'static> {
+    Column::new(STATE.as_bytes(), name.as_bytes())
+}
+
+pub const ID: Column<'_> = state("id");
+pub const CREATED: Column<'_> = state("created");
+/// Under any other cluster the row is a restored one, and its task is paused.
+pub const CLUSTER: Column<'_> = state("cluster");
+pub const DEFINITION: Column<'_> = state("definition");
+pub const CONTRACT: Column<'_> = state("contract");
+pub const PAUSED: Column<'_> = state("paused");
+/// Raised by each claim, and by a pause. Writes under a lower one are refused.
+pub const EPOCH: Column<'_> = state("epoch");
+/// Orders the writes of one epoch, as one that timed out may still arrive.
+pub const SEQUENCE: Column<'_> = state("sequence");
+pub const WORKER: Column<'_> = state("worker");
+pub const STATUS: Column<'_> = state("status");
+const ENTRY: Column<'_> = state("entry");
+
+#[derive(Clone, Copy)]
+pub enum Section {
+    Answers = b'a' as isize,
+    Contracts = b'c' as isize,
+    Files = b'f' as isize,
+    Receipts = b'r' as isize,
+}
+
+impl Section {
+    pub fn key(self, task: i64, name: &[u8]) -> Vec<u8> {
+        [&task.to_be_bytes()[..], &[self as u8], name].concat()
+    }
+
+    fn column(self) -> Column<'static> {
+        match self {
+            Self::Answers => Column::new(JOBS.as_bytes(), ENTRY.qualifier),
+            _ => ENTRY,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    format: u32,
+    value: T,
+}
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(&Stored { format: FORMAT, value }).expect("map keys are text or numbers")
+}
+
+pub fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
+    let stored = serde_json::from_slice::<Stored<T>>(json).ok().filter(|it| it.format == FORMAT);
+    let unreadable = || Error::failed("a task's record is damaged, or in a newer format");
+    Ok(stored.ok_or_else(unreadable)?.value)
+}
+
+#[derive(Clone)]
+pub struct Task {
+    pub id: i64,
+    pub created: authbase_accounts::Time,
+    pub definition: Definition,
+    pub contract: Contract,
+    pub is_restored: bool,
+    pub is_paused: bool,
+    pub epoch: i64,
+    pub worker: Option<ServerId>,
+    pub status: Status,
+    /// By ID, oldest first.
+    pub jobs: Vec<(Vec<u8>, Job)>,
+    stored_contract: Vec<u8>,
+}
+
+impl Task {
+    fn read(row: &Row, cluster: ClusterId) -> Result<Option<Self>> {
+        let Some(id) = row.number(ID) else { return Ok(None) };
+        let value = |column| row.value(column).unwrap_or_default();
+        let is_restored = value(CLUSTER) != cluster.0;
+        let mut cells: Vec<_> = row.family(JOBS.as_bytes()).collect();
+        cells.sort_by_key(|cell| cell.timestamp);
+        let mut jobs = Vec::new();
+        for cell in cells {
+            let (asked_in, job): (ClusterId, Job) = decode(cell.value)?;
+            jobs.extend((asked_in == cluster).then(|| (cell.qualifier.to_vec(), job)));
+        }
+        Ok(Some(Self {
+            id,
+            created: authbase_accounts::Time(row.number(CREATED).unwrap_or(0)),
+            definition: decode(value(DEFINITION))?,
+            contract: decode(value(CONTRACT))?,
+            is_restored,
+            is_paused: is_restored || row.cell(PAUSED).is_some(),
+            epoch: row.number(EPOCH).unwrap_or(0),
+            worker: row.number(WORKER).map(|id| ServerId(id as u64)),
+            status: decode(value(STATUS))?,
+            jobs,
+            stored_contract: value(CONTRACT).to_vec(),
+        }))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.definition.name
+    }
+}
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Store {
+    pub router: Router,
+    tasks: Arc<Table>,
+    ledger: Arc<Table>,
+}
+
+impl Store {
+    /// `None` until the first task is added.
+    pub async fn find(router: &Router) -> Result<Option<Self>> {
+        let tables = router.tables().await?;
+        let named = |name| tables.iter().find(|table| table.name == name).cloned();
+        let both = named(TASKS_TABLE).zip(named(LEDGER_TABLE));
+        Ok(both.map(|(tasks, ledger)| Self { router: router.clone(), tasks, ledger }))
+    }
+
+    pub async fn create(router: &Router) -> Result<Self> {
+        if let Some(store) = Self::find(router).await? {
+            return Ok(store);
+        }
+        for name in [TASKS_TABLE, LEDGER_TABLE] {
+            let jobs = Family { ttl_seconds: Some(JOB_SECONDS), ..Family::new(JOBS) };
+            let table = Table { internal: true, ..Table::new(name, [Family::new(STATE), jobs]) };
+            let create = AdminRequest::CreateTable { table, layout: Layout::Even(1) };
+            match router.admin(new_request_id(), create).await {
+                Ok(_) | Err(StoreError::Exists(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let unfinished = || StoreError::Unavailable("the task tables are being made".into());
+        Ok(Self::find(router).await?.ok_or_else(unfinished)?)
+    }
+
+    pub fn cluster(&self) -> ClusterId {
+        self.router.peers().cluster()
+    }
+
+    pub async fn task(&self, name: &str) -> Result<Option<Task>> {
+        Task::read(&self.router.get(&self.tasks, name.as_bytes()).await?, self.cluster())
+    }
+
+    /// By name.
+    pub async fn tasks(&self) -> Result<Vec<Task>> {
+        let mut rows = self.router.scan(self.tasks.clone(), Scan::default(), PAGE_ROWS);
+        let mut tasks = Vec::new();
+        while let Some(found) = rows.next().await? {
+            tasks.extend(Task::read(&found.row, self.cluster())?);
+        }
+        Ok(tasks)
+    }
+
+    /// `None` if the guard does not hold.
+    pub async fn change(
+        &self,
+        name: &str,
+        guard: &[Condition<'_>],
+        ops: &[Op<'_>],
+    ) -> Result<Option<Outcome>> {
+        let mutation = Mutation::builder().case(guard, ops).build();
+        let outcome = self.router.mutate(&self.tasks, name.as_bytes(), new_request_id(), mutation);
+        Ok(Some(outcome.await?).filter(|outcome| outcome.case.is_some()))
+    }
+
+    /// Keeps the old version. False if it has changed since `task` was read.
+    pub async fn replace_contract(&self, task: &Task, new: &Contract) -> Result<bool> {
+        let old = &task.contract;
+        self.put(Section::Contracts, task.id, &old.version.to_be_bytes(), old).await?;
+        let guard = [
+            Condition::Number(ID, Equal, task.id),
+            Condition::Bytes(CONTRACT, Equal, &task.stored_contract),
+        ];
+        Ok(self.change(task.name(), &guard, &[Op::Put(CONTRACT, &encode(new))]).await?.is_some())
+    }
+
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        section: Section,
+        task: i64,
+        name: &[u8],
+    ) -> Result<Option<T>> {
+        let row = self.router.get(&self.ledger, &section.key(task, name)).await?;
+        row.value(section.column()).map(decode).transpose()
+    }
+
+    pub async fn put(
+        &self,
+        section: Section,
+        task: i64,
+        name: &[u8],
+        value: &impl Serialize,
+    ) -> Result<()> {
+        let put = Mutation::of(&[Op::Put(section.column(), &encode(value))]);
+        self.router.mutate(&self.ledger, &section.key(task, name), new_request_id(), put).await?;
+        Ok(())
+    }
+
+    pub fn entries(&self, keys: KeyRange, expected_rows: usize) -> Entries {
+        let scan = Scan { keys, ..Scan::default() };
+        Entries(self.router.scan(self.ledger.clone(), scan, expected_rows))
+    }
+
+    pub async fn erase(&self, keys: KeyRange) -> Result<()> {
+        let Entries(mut rows) = self.entries(keys, PAGE_ROWS);
+        let mutation = Mutation::of(&[Op::DeleteRow(u64::MAX)]);
+        loop {
+            let mut writes = Vec::new();
+            while writes.len() < PAGE_ROWS
+                && let Some(found) = rows.next().await?
+            {
+                writes.push(Write { key: found.key, request: None, mutation: mutation.clone() });
+            }
+            if writes.is_empty() {
+                return Ok(());
+            }
+            for written in self.router.mutate_many(&self.ledger, writes).await {
+                written?;
+            }
+        }
+    }
+}
+
+/// Ledger entries, in the order of their keys.
+pub struct Entries(Scanner);
+
+impl Entries {
+    pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+        let found = self.0.next().await?;
+        found.map(|found| decode(found.row.value(ENTRY).unwrap_or_default())).transpose()
+    }
+}

@@ -1,0 +1,266 @@
+//! What a gateway does for the admin commands. It writes rows, and then wakes the workers.
+
+use std::path::Path;
+use std::time::Duration;
+
+use authbase_accounts::{EventId, Time};
+use authbase_model::Compare::Equal;
+use authbase_model::Condition::{Absent, Number};
+use authbase_model::{Column, KeyRange, Op, RequestId};
+use authbase_router::Router;
+use schemars::JsonSchema;
+use serde::Serialize;
+use tokio::time::{Instant, sleep};
+
+use crate::contract::{Change, Contract};
+use crate::definition::{Definition, Work};
+use crate::error::{Error, Result};
+use crate::export::{self, span::Place};
+use crate::job::{Answer, Job};
+use crate::overview::{Overview, TaskView};
+use crate::status::Status;
+use crate::store::*;
+use crate::worker::calls;
+
+const TASKS_MAX: usize = 256;
+const JOBS_MAX: usize = 256;
+/// Well within a client's patience.
+const WAIT: Duration = Duration::from_secs(2);
+const POLL_PAUSE: Duration = Duration::from_millis(25);
+
+/// Where one export task has put an event.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Delivery {
+    pub task: String,
+    pub destination: String,
+    /// `None` until it is exported, as are the next two.
+    pub file: Option<String>,
+    pub contract_version: Option<u32>,
+    pub ingest_time: Option<Time>,
+}
+
+pub struct Tasks<'a>(pub &'a Router);
+
+fn no_task(name: &str) -> Error {
+    Error::NotFound(format!("there is no task {name:?}; `authbase task list` shows them"))
+}
+
+impl Tasks<'_> {
+    async fn all(&self) -> Result<(Option<Store>, Vec<Task>)> {
+        let Some(store) = Store::find(self.0).await? else { return Ok((None, Vec::new())) };
+        let tasks = store.tasks().await?;
+        Ok((Some(store), tasks))
+    }
+
+    async fn one(&self, name: &str) -> Result<(Store, Task)> {
+        let store = Store::find(self.0).await?.ok_or_else(|| no_task(name))?;
+        let task = store.task(name).await?.ok_or_else(|| no_task(name))?;
+        Ok((store, task))
+    }
+
+    /// Every task with its quality, and every worker.
+    pub async fn overview(&self) -> Result<Overview> {
+        let (_, tasks) = self.all().await?;
+        // A restore tells no worker.
+        if tasks.iter().any(|task| task.is_restored) {
+            calls::wake(self.0).await;
+        }
+        Ok(Overview::new(&tasks, calls::workers(self.0).await, Time::now()))
+    }
+
+    /// Sent again under its request ID, it finds its own task and succeeds.
+    pub async fn add(
+        &self,
+        mut definition: Definition,
+        contract: Contract,
+        request: RequestId,
+    ) -> Result<TaskView> {
+        definition.validate()?;
+        if let Some(location) = definition.work.location() {
+            let resolved = calls::vet(self.0, location).await?;
+            if let Work::ExportLogins(export) = &mut definition.work {
+                export.destination = resolved;
+            }
+        }
+        let contract = Contract { version: 1, accepted: None, ..contract.completed(&definition)? };
+        let store = Store::create(self.0).await?;
+        let (name, id) = (&definition.name, u128::from_be_bytes(request.0) as i64);
+        check_room(&store.tasks().await?, &definition)?;
+        let status = encode(&Status { recheck: true, ..Status::default() });
+        let (stored, contract, cluster) = (encode(&definition), encode(&contract), store.cluster());
+        let ops = [
+            Op::PutNumber(ID, id),
+            Op::PutTime(CREATED, 0),
+            Op::Put(CLUSTER, &cluster.0),
+            Op::Put(DEFINITION, &stored),
+            Op::Put(CONTRACT, &contract),
+            Op::Put(STATUS, &status),
+        ];
+        store.change(name, &[Absent(ID)], &ops).await?;
+        calls::wake(self.0).await;
+        let deadline = Instant::now() + WAIT;
+        loop {
+            let task = store.task(name).await?.filter(|task| task.id == id);
+            let task =
+                task.ok_or_else(|| Error::Conflict(format!("task {name} exists already")))?;
+            if task.worker.is_some() || Instant::now() > deadline {
+                return Ok(TaskView::new(&task, &calls::workers(self.0).await, Time::now()));
+            }
+            sleep(POLL_PAUSE).await;
+        }
+    }
+
+    /// Accounts and files stay.
+    pub async fn remove(&self, name: &str) -> Result<()> {
+        let (store, task) = self.one(name).await?;
+        store.change(name, &[Number(ID, Equal, task.id)], &[Op::DeleteRow(u64::MAX)]).await?;
+        calls::wake(self.0).await;
+        store.erase(KeyRange::with_prefix(&task.id.to_be_bytes())).await
+    }
+
+    /// Stops the schedule, the run under way and the requests that wait.
+    pub async fn pause(&self, name: &str) -> Result<()> {
+        let cancel = Op::DeleteFamily(JOBS.as_bytes(), u64::MAX);
+        let (store, task) = self.one(name).await?;
+        self.change(&store, &task, &[Op::Put(PAUSED, b""), Op::Increment(EPOCH, 1), cancel]).await
+    }
+
+    pub async fn resume(&self, name: &str) -> Result<()> {
+        let (store, task) = self.one(name).await?;
+        let task = crate::worker::settle_restored(&store, task).await?;
+        self.change(&store, &task, &[Op::Delete(PAUSED)]).await
+    }
+
+    async fn change(&self, store: &Store, task: &Task, ops: &[Op<'_>]) -> Result<()> {
+        let changed = store.change(task.name(), &[Number(ID, Equal, task.id)], ops).await?;
+        calls::wake(self.0).await;
+        changed.map(drop).ok_or_else(|| no_task(task.name()))
+    }
+
+    /// Queues a job under the request's ID. It outlives this gateway, and the worker.
+    pub async fn ask(&self, name: &str, job: Job, request: RequestId) -> Result<()> {
+        let (store, task) = self.one(name).await?;
+        if let Job::Reconcile(scope) = job {
+            if matches!(task.definition.work, Work::Import(_))
+                && scope.from.or(scope.before).is_some()
+            {
+                return Err(Error::Invalid("a period applies only to an export".into()));
+            }
+            if scope.from.zip(scope.before).is_some_and(|(from, before)| from >= before) {
+                return Err(Error::Invalid("the period ends before it starts".into()));
+            }
+        }
+        if task.jobs.len() >= JOBS_MAX {
+            return Err(Error::Conflict(format!(
+                "{JOBS_MAX} requests wait for task {name} already"
+            )));
+        }
+        if store.get::<Answer>(Section::Answers, task.id, &request.0).await?.is_some() {
+            return Ok(());
+        }
+        let (column, job) = (Column::new(JOBS.as_bytes(), &request.0), (store.cluster(), job));
+        self.change(&store, &task, &[Op::Put(column, &encode(&job))]).await
+    }
+
+    /// Waits a moment. `None` means: ask again.
+    pub async fn answer(&self, name: &str, job: RequestId) -> Result<Option<Answer>> {
+        let (store, _) = self.one(name).await?;
+        let deadline = Instant::now() + WAIT;
+        loop {
+            let task = store.task(name).await?.ok_or_else(|| no_task(name))?;
+            if task.jobs.iter().all(|(id, _)| *id != job.0) {
+                let cancelled = || Answer::Failed(format!("task {name} was paused meanwhile"));
+                let answer = store.get(Section::Answers, task.id, &job.0).await?;
+                return Ok(Some(answer.unwrap_or_else(cancelled)));
+            }
+            if Instant::now() > deadline {
+                calls::require_worker(self.0)?;
+                calls::wake(self.0).await;
+                return Ok(None);
+            }
+            sleep(POLL_PAUSE).await;
+        }
+    }
+
+    /// The current version, unless one is named.
+    pub async fn contract(&self, name: &str, version: Option<u32>) -> Result<Contract> {
+        let (store, task) = self.one(name).await?;
+        let Some(version) = version.filter(|&version| version != task.contract.version) else {
+            return Ok(task.contract);
+        };
+        let old = store.get(Section::Contracts, task.id, &version.to_be_bytes()).await?;
+        old.ok_or_else(|| Error::NotFound(format!("the contract has no version {version}")))
+    }
+
+    pub async fn check_contract(&self, name: &str, proposed: Contract) -> Result<Vec<Change>> {
+        let (_, task) = self.one(name).await?;
+        Ok(task.contract.changes(&proposed.completed(&task.definition)?))
+    }
+
+    /// Makes a new version, unless nothing changes. A breaking change needs `by`.
+    pub async fn accept_contract(
+        &self,
+        name: &str,
+        proposed: Contract,
+        by: Option<String>,
+        key: &str,
+    ) -> Result<Contract> {
+        let (store, task) = self.one(name).await?;
+        let (old, proposed) = (&task.contract, proposed.completed(&task.definition)?);
+        let changes = old.changes(&proposed);
+        if changes.is_empty() {
+            return Ok(task.contract);
+        }
+        let by = by.map(|by| crate::job::shortened(by.trim())).filter(|by| !by.is_empty());
+        if let Some(change) = changes.iter().find(|change| change.breaking && by.is_none()) {
+            return Err(Error::Conflict(format!(
+                "the change to {} is breaking ({}): say who agreed to it, with --by",
+                change.field, change.detail
+            )));
+        }
+        let new = old.succeeded_by(proposed, by, Some(key.into()));
+        let changed = store.replace_contract(&task, &new).await?;
+        calls::wake(self.0).await;
+        let overtaken = || Error::Conflict("the contract has just changed: check it again".into());
+        changed.then_some(new).ok_or_else(overtaken)
+    }
+
+    /// One for each export task.
+    pub async fn deliveries(&self, event: &EventId) -> Result<Vec<Delivery>> {
+        let (Some(store), tasks) = self.all().await? else { return Ok(Vec::new()) };
+        let place = Place::of(&*export::users(self.0).await?, event.user.as_bytes(), event.stamp.0);
+        let mut deliveries = Vec::new();
+        for task in tasks {
+            let Work::ExportLogins(export) = &task.definition.work else { continue };
+            let file = export::ledger::file_with(&store, task.id, &place).await?;
+            deliveries.push(Delivery {
+                task: task.name().into(),
+                destination: export.destination.clone(),
+                file: file.as_ref().map(|file| file.name()),
+                contract_version: file.as_ref().map(|file| file.label.contract),
+                ingest_time: file.map(|file| file.label.ingest_time),
+            });
+        }
+        Ok(deliveries)
+    }
+}
+
+/// Two exports in one place would each take the other's events for duplicates.
+fn check_room(tasks: &[Task], new: &Definition) -> Result<()> {
+    if tasks.len() >= TASKS_MAX {
+        return Err(Error::Conflict(format!("a store has at most {TASKS_MAX} tasks")));
+    }
+    let Work::ExportLogins(export) = &new.work else { return Ok(()) };
+    for task in tasks.iter().filter(|task| task.name() != new.name) {
+        let Work::ExportLogins(other) = &task.definition.work else { continue };
+        let (ours, theirs) = (Path::new(&export.destination), Path::new(&other.destination));
+        if ours.starts_with(theirs) || theirs.starts_with(ours) {
+            return Err(Error::Conflict(format!(
+                "task {} exports to {}: choose a destination outside it",
+                task.name(),
+                other.destination
+            )));
+        }
+    }
+    Ok(())
+}

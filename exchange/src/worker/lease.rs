@@ -1,0 +1,124 @@
+//! One worker's hold on one task.
+//!
+//! Invariant: a position is written only under the task's current epoch, and a file only after
+//! its name and range are. Otherwise a paused worker could wake and export an event twice.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use authbase_model::Compare::{Equal, Less, NotEqual};
+use authbase_model::Condition::{Bytes, Number};
+use authbase_model::{Op, Stamp};
+
+use super::Worker;
+use crate::contract::{Field, Shape};
+use crate::error::{Error, Result};
+use crate::status::Status;
+use crate::store::*;
+
+pub struct Lease {
+    pub worker: Arc<Worker>,
+    pub store: Store,
+    /// Its status is the live one, which [`Self::save`] writes.
+    pub task: Task,
+    pub claimed: Stamp,
+    /// No other worker can be writing the pending file.
+    pub planned_here: bool,
+    sequence: i64,
+}
+
+/// Makes a restored task this cluster's own, and leaves it paused.
+pub async fn settle_restored(store: &Store, task: Task) -> Result<Task> {
+    if !task.is_restored {
+        return Ok(task);
+    }
+    let (cluster, status) = (store.cluster().0, Status { recheck: true, ..task.status.clone() });
+    let status = encode(&status);
+    let ops = [Op::Put(CLUSTER, &cluster), Op::Put(PAUSED, b""), Op::Put(STATUS, &status)];
+    let guard = [Number(ID, Equal, task.id), Bytes(CLUSTER, NotEqual, &cluster)];
+    store.change(task.name(), &guard, &ops).await?;
+    store.task(task.name()).await?.ok_or(Error::Fenced)
+}
+
+impl Lease {
+    /// Fences the task's last worker.
+    pub async fn claim(worker: Arc<Worker>, store: Store, task: Task) -> Result<Self> {
+        let task = settle_restored(&store, task).await?;
+        let guard = [Number(ID, Equal, task.id), Number(EPOCH, Equal, task.epoch)];
+        let ops = [
+            Op::Increment(EPOCH, 1),
+            Op::PutNumber(SEQUENCE, 0),
+            Op::PutNumber(WORKER, worker.id().0 as i64),
+        ];
+        let claimed = store.change(task.name(), &guard, &ops).await?.ok_or(Error::Fenced)?.stamp;
+        // The last worker may have gone on since `task` was read.
+        let latest = store.task(task.name()).await?;
+        let latest = latest.filter(|it| (it.id, it.epoch) == (task.id, task.epoch + 1));
+        let mut task = latest.ok_or(Error::Fenced)?;
+        tracing::info!(task = task.name(), "took the task");
+        let was_running = std::mem::take(&mut task.status.running);
+        let mut lease = Self { worker, store, task, claimed, planned_here: false, sequence: 0 };
+        if was_running {
+            lease.save().await?;
+        }
+        Ok(lease)
+    }
+
+    /// Takes in what operators have changed.
+    pub async fn refresh(&mut self) -> Result<()> {
+        let latest = self.store.task(self.task.name()).await?;
+        let latest = latest.filter(|it| (it.id, it.epoch) == (self.task.id, self.task.epoch));
+        let mut latest = latest.ok_or(Error::Fenced)?;
+        latest.status = std::mem::take(&mut self.task.status);
+        self.task = latest;
+        Ok(())
+    }
+
+    pub fn status(&mut self) -> &mut Status {
+        &mut self.task.status
+    }
+
+    pub fn count(&mut self, read: u64, written: u64) {
+        self.task.status.rows_read += read;
+        self.task.status.rows_written += written;
+        self.worker.rows_read.fetch_add(read, Relaxed);
+        self.worker.rows_written.fetch_add(written, Relaxed);
+    }
+
+    /// Gives a moment at which the task was still this worker's.
+    pub async fn save(&mut self) -> Result<Stamp> {
+        self.save_with(&[]).await
+    }
+
+    pub async fn save_with(&mut self, more: &[Op<'_>]) -> Result<Stamp> {
+        self.sequence += 1;
+        let guard = [
+            Number(ID, Equal, self.task.id),
+            Number(EPOCH, Equal, self.task.epoch),
+            Number(SEQUENCE, Less, self.sequence),
+        ];
+        let status = encode(&self.task.status);
+        let ops =
+            [&[Op::PutNumber(SEQUENCE, self.sequence), Op::Put(STATUS, &status)], more].concat();
+        Ok(self.store.change(self.task.name(), &guard, &ops).await?.ok_or(Error::Fenced)?.stamp)
+    }
+
+    /// A contract that has no fields yet takes those of the first data. Later, new fields make
+    /// a new version, in which they are optional.
+    pub async fn learn_fields(&mut self, mut shape: Shape) -> Result<()> {
+        let old = &self.task.contract;
+        shape.fields.retain(|found| old.fields.iter().all(|known| known.name != found.name));
+        if shape.fields.is_empty() {
+            return Ok(());
+        }
+        let mut new = old.clone();
+        let is_first = old.fields.is_empty();
+        let added = shape.fields.into_iter();
+        new.fields.extend(added.map(|it| Field { required: it.required && is_first, ..it }));
+        if !is_first {
+            new = old.succeeded_by(new, None, None);
+        }
+        self.store.replace_contract(&self.task, &new.completed(&self.task.definition)?).await?;
+        self.refresh().await
+    }
+}

@@ -1,0 +1,67 @@
+//! `authbase quality`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use authbase_accounts::Time;
+use authbase_exchange::{Job, Scope};
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::{perform, tasks};
+use crate::commands::admin::{Admin, items};
+use crate::exit::Reported;
+use crate::output::{cell, printable, table};
+use crate::units::Period;
+
+const COMPARED_MS: i64 = 24 * 3_600_000;
+const PATIENCE: Period = Period(Duration::from_secs(900));
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  authbase quality logins --json")]
+pub struct Quality {
+    /// [default: every task]
+    task: Option<String>,
+    /// Use the last comparisons, as /metrics does, and do not read the last day of each sink
+    #[arg(long)]
+    cached: bool,
+}
+
+impl Quality {
+    pub fn run(self, admin: &Admin) -> Result<()> {
+        let mut is_sound = true;
+        let from = Some(Time(Time::now().0 - COMPARED_MS));
+        let compare = Job::Reconcile(Scope { from, before: None, dry_run: true });
+        for task in tasks(admin, self.task.as_deref())? {
+            let is_free = task["state"] != "failing" && task["state"] != "unassigned";
+            if !self.cached
+                && task["kind"] == "export_logins"
+                && is_free
+                && let Err(error) = perform(admin, &cell(&task["name"]), compare, Some(PATIENCE))
+            {
+                eprintln!("error: {}", printable(&format!("{error:#}")));
+                is_sound = false;
+            }
+        }
+        let mut measures = Vec::new();
+        for task in tasks(admin, self.task.as_deref())? {
+            for mut measure in items(&task["quality"]).cloned() {
+                is_sound &= measure["breached"] == false;
+                measure["task"] = task["name"].clone();
+                measures.push(measure);
+            }
+        }
+        admin.report(&json!(measures), |measures| {
+            let headers = ["TASK", "MEASURE", "VALUE", "THRESHOLD", "STATE", "DETAIL"];
+            table(&headers, items(measures).map(row))
+        });
+        if is_sound { Ok(()) } else { Err(Reported.into()) }
+    }
+}
+
+fn row(measure: &Value) -> Vec<String> {
+    let number = |field| ((measure[field].as_f64().unwrap_or(0.0) * 1e6).round() / 1e6).to_string();
+    let state = if measure["breached"] == true { "BREACHED" } else { "ok" };
+    let [task, name, detail] = ["task", "measure", "detail"].map(|field| cell(&measure[field]));
+    vec![task, name, number("value"), number("threshold"), state.into(), detail]
+}

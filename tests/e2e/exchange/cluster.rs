@@ -1,0 +1,152 @@
+//! Five workers and a bucket, through every fault.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use authbase_location::{Location, S3Options};
+use authbase_testbed::{Cluster, Ensemble, S3Server, wait_until};
+use tokio::runtime::Runtime;
+
+use super::*;
+use crate::backup::fill;
+
+/// The one member that no fault hits.
+const GATEWAY: usize = 5;
+
+struct StopOnDrop<'a>(&'a AtomicBool);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+/// `node1` to `node3` are workers and region servers, and `node4` and `node5` only workers.
+fn five_workers(s3: &S3Server) -> Result<Cluster> {
+    let mut cluster = Cluster::empty(BINARY, Ensemble::start(1)?)?;
+    for roles in [["master,region-server"; 3].as_slice(), &["master"; 2], &["gateway"]].concat() {
+        let member = cluster.spawn_member(&["--roles", roles, "--zookeeper-timeout=2s"])?;
+        member.set_variables(s3.variables());
+        member.respawn()?;
+    }
+    cluster.init()?;
+    cluster.members[GATEWAY].wait_until_ready()?;
+    Ok(cluster)
+}
+
+fn export(cluster: &Cluster) -> Result<Value> {
+    task(&cluster.members[GATEWAY], "out")
+}
+
+/// Waits until a worker other than `without` writes more. Gives its name.
+fn goes_on(cluster: &Cluster, without: &str) -> Result<String> {
+    let (mut first, mut worker) = (None, String::new());
+    wait_until("the export goes on", || {
+        let task = export(cluster).unwrap_or_default();
+        worker = text(&task["worker"]).unwrap_or(without.into());
+        let written = task["rows_written"].as_u64();
+        Ok(worker != without && written > *first.get_or_insert(written))
+    })?;
+    Ok(worker)
+}
+
+fn inflict_faults(cluster: &mut Cluster, s3: &mut S3Server) -> Result<()> {
+    assert_eq!(goes_on(cluster, "")?, "node4");
+    cluster.member("node4")?.kill()?;
+    goes_on(cluster, "node4")?;
+    cluster.member("node4")?.respawn()?;
+    wait_until("it is back on its preferred worker", || Ok(export(cluster)?["worker"] == "node4"))?;
+
+    // The worker is stopped with a file recorded and on its way, and wakes once it has lost.
+    s3.process.pause()?;
+    thread::sleep(Duration::from_millis(1500));
+    cluster.member("node4")?.pause()?;
+    let region = cluster.json(&["regions", "users"])?[3]["id"].to_string();
+    s3.process.resume()?;
+    cluster.json(&["split", &region])?;
+    goes_on(cluster, "node4")?;
+    cluster.member("node4")?.resume()?;
+
+    cluster.member("node1")?.kill()?;
+    goes_on(cluster, "node1")?;
+    cluster.member("node1")?.respawn()?;
+    cluster.zookeeper.wipe()?;
+    goes_on(cluster, "")?;
+    cluster.zookeeper.restart()?;
+    cluster.member("node2")?.pause()?;
+    cluster.member("node4")?.kill()?;
+    goes_on(cluster, "node4")?;
+    cluster.member("node2")?.resume()?;
+    s3.process.respawn()?;
+    goes_on(cluster, "").map(drop)
+}
+
+#[test]
+fn sink_and_source_are_equal_after_every_fault() -> Result<()> {
+    let mut s3 = S3Server::start()?;
+    let mut cluster = five_workers(&s3)?;
+    let runtime = Runtime::new()?;
+    let bucket = Location::open(
+        &s3.url(""),
+        &S3Options { variables: s3.variables().into(), ..Default::default() },
+    )?;
+    let gateway = &cluster.members[GATEWAY];
+    fill(gateway, 10)?;
+    let add = format!(
+        "task add out --export-logins {} --every 1s --file-rows 9 --worker node4",
+        s3.url("logins")
+    );
+    report(gateway, &add, 0);
+    for number in 0..4 {
+        runtime.block_on(
+            bucket.put(&format!("in{number}/a.csv"), format!("id\nguest{number}\n").into()),
+        )?;
+        report(
+            gateway,
+            &format!("task add in{number} --import {}", s3.url(&format!("in{number}"))),
+            0,
+        );
+        assert_eq!(report(gateway, &format!("task run in{number}"), 0)["written"], 1);
+    }
+    wait_until("each worker has one task", || {
+        let tasks = report(gateway, "task list", 0);
+        let workers =
+            tasks.as_array().into_iter().flatten().filter_map(|task| task["worker"].as_str());
+        Ok(workers.collect::<BTreeSet<_>>().len() == 5)
+    })?;
+    cluster.wait_until_replicated(3)?;
+
+    let (api, stop) = (Api::root(gateway)?, AtomicBool::new(false));
+    let events = thread::scope(|scope| {
+        let logins = scope.spawn(|| {
+            let mut events = Vec::new();
+            while !stop.load(Relaxed) {
+                events.extend(log_in(&api, 10)?);
+                thread::sleep(Duration::from_millis(200));
+            }
+            anyhow::Ok(events)
+        });
+        let stopper = StopOnDrop(&stop);
+        inflict_faults(&mut cluster, &mut s3)?;
+        drop(stopper);
+        logins.join().unwrap()
+    })?;
+
+    let gateway = &cluster.members[GATEWAY];
+    report(gateway, "task run out", 0);
+    let copy = cluster.scratch_dir().join("copy").display().to_string();
+    let folder = Location::open(&copy, &S3Options::default())?;
+    for (name, _) in runtime.block_on(bucket.list("logins"))? {
+        runtime.block_on(async { folder.put(&name, bucket.get(&name).await?).await })?;
+    }
+    assert_holds(&copy, &events)?;
+    let count = events.len() as u64;
+    assert_eq!(
+        numbers(&report(gateway, "reconcile out", 0), ["source", "sink", "repaired"]),
+        [count, count, 0]
+    );
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! Each measure of quality, tripped; and what a task does as days go by.
+
+use anyhow::Result;
+use authbase_testbed::wait_until;
+
+use super::*;
+use crate::backup::{fill, place};
+use crate::support::{promtool, store};
+
+/// The measures that are past their thresholds. The exit code and /metrics must agree.
+pub fn breaches(server: &Server, line: &str) -> Vec<String> {
+    let ran = command(server, &format!("{line} --json")).unwrap();
+    let measures: Vec<Value> = serde_json::from_str(&ran.stdout).unwrap();
+    let metrics = Api::root(server).unwrap().get("/metrics").send().unwrap();
+    let mut names = Vec::new();
+    for measure in measures.iter().filter(|measure| measure["breached"] == true) {
+        let labels = format!("task={},measure={}", measure["task"], measure["measure"]);
+        assert!(metrics.text().contains(&format!("authbase_quality_breached{{{labels}}} 1\n")));
+        names.push(text(&measure["measure"]).unwrap());
+    }
+    assert_eq!(ran.code, Some(i32::from(!names.is_empty())), "{ran:?}");
+    names
+}
+
+#[test]
+fn damage_to_the_sink_and_shifted_times_trip_their_measures() -> Result<()> {
+    let (store, api) = store(&[])?;
+    fill(&store, 10)?;
+    let sink = place(&store, "logins");
+    log_in(&api, 20)?;
+    report(&store, &format!("task add out --export-logins {sink}"), 0);
+    report(&store, "task run out", 0);
+    assert_eq!(breaches(&store, "quality"), [""; 0]);
+
+    let (file, copy) = (parquet_files(&sink)?.remove(0), format!("{sink}/copy.parquet"));
+    fs::copy(&file, &copy)?;
+    assert_eq!(breaches(&store, "quality"), ["uniqueness"]);
+    fs::remove_file(copy)?;
+    fs::remove_file(file)?;
+    assert_eq!(breaches(&store, "quality"), ["offset_hours", "offset_rows"]);
+    report(&store, "reconcile out", 0);
+    assert_eq!(breaches(&store, "quality"), ["repaired_share"]);
+    report(&store, "reconcile out", 0);
+
+    let local_time = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(2);
+    api.write("/v1/users/user0/logins", json!({"outcome": "failure", "at": local_time}))?;
+    report(&store, "task run out", 0);
+    assert_eq!(breaches(&store, "quality"), ["implausible_times"]);
+
+    let scraper = Api::new(&store, &api.create_key("prometheus", &["metrics"])?)?;
+    promtool(&["check", "metrics"], &scraper.get("/metrics").send()?.success()?.text())?;
+    promtool(&["check", "rules", "data-quality.rules.yml"], "")?;
+    promtool(&["test", "rules", "data-quality.test.yml"], "").map(drop)
+}
+
+#[test]
+fn a_closed_day_is_reconciled_by_itself_and_a_quiet_one_trips_density() -> Result<()> {
+    let (mut store, api) = store_at("-2d", &[])?;
+    fill(&store, 10)?;
+    let (sink, contract) = (place(&store, "logins"), place(&store, "contract.json"));
+    fs::write(&contract, json!({"thresholds": {"active_hours": 8}}).to_string())?;
+    let mut events = log_in(&api, 20)?;
+    report(
+        &store,
+        &format!("task add out --export-logins {sink} --every 1h --contract {contract}"),
+        0,
+    );
+    report(&store, "task run out", 0);
+    fs::remove_file(&parquet_files(&sink)?[0])?;
+
+    move_clock(&mut store, "+0d")?;
+    wait_until("the day is reconciled", || {
+        Ok(task(&store, "out")?["last_reconciliation"]["repaired"] == 20)
+    })?;
+    events.extend(log_in(&api, 5)?);
+    report(&store, "task run out", 0);
+    assert_eq!(fs::read_dir(&sink)?.count(), 2);
+    assert_eq!(breaches(&store, "quality"), ["density", "repaired_share"]);
+    assert_holds(&sink, &events)
+}
+
+#[test]
+fn a_sink_that_is_down_past_retention_is_an_incident_and_says_what_it_missed() -> Result<()> {
+    let (mut store, api) = store_at("-4d", &["--event-days=1"])?;
+    fill(&store, 10)?;
+    let sink = place(&store, "logins");
+    report(&store, &format!("task add out --export-logins {sink}"), 0);
+    report(&store, "task run out", 0);
+    fs::write(&sink, "a file in the folder's place")?;
+    log_in(&api, 10)?;
+    command(&store, "task run out")?.fails(1, "logins");
+
+    move_clock(&mut store, "+0d")?;
+    let expected = ["freshness", "time_to_recover", "daily_reconciliation_failed"];
+    wait_until("all three trip", || Ok(task(&store, "out")?["quality"][9]["breached"] == true))?;
+    assert_eq!(breaches(&store, "quality"), expected);
+    fs::remove_file(&sink)?;
+    command(&store, "task run out")?.fails(1, "fell behind retention");
+    assert_eq!(breaches(&store, "quality")[..2], ["missed", "time_to_recover"]);
+    assert!(command(&store, "task list")?.succeeds().contains("may have missed events from"));
+    Ok(())
+}
