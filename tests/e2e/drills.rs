@@ -43,6 +43,11 @@ fn a_leader_whose_links_work_one_way_is_replaced() {
 }
 
 #[test]
+fn logins_and_logouts_go_round_a_cut_link() {
+    passes("partial-partition", 2, 1);
+}
+
+#[test]
 fn a_replica_with_a_flipped_byte_is_replaced_from_its_peers() {
     passes("flipped-byte", 1, 1);
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::history::{Action, Call, Password};
+use super::rig::Rig;
 use super::timeline::{Micros, SECOND, Timeline};
 
 pub const HASH_SCHEME: &str = "{SSHA}";
@@ -67,7 +68,11 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn new(url: &str, key: &str) -> Result<Self> {
+    pub fn all(rig: &Rig) -> Result<Vec<Self>> {
+        rig.urls().iter().map(|url| Self::new(url, &rig.key)).collect()
+    }
+
+    fn new(url: &str, key: &str) -> Result<Self> {
         let client = |attempt_timeout| {
             Client::new(Config { key: Some(key.into()), attempt_timeout, ..Config::new([url]) })
         };

@@ -9,7 +9,7 @@ use authbase_testbed::wait_until;
 use super::faults::Fault::{self, *};
 use super::faults::{HOUR, HUNDRED_DAYS};
 use super::rig::{Layout, Rig};
-use super::{Plan, chaos};
+use super::{Plan, chaos, sessions};
 
 pub struct Drill {
     pub name: &'static str,
@@ -85,9 +85,7 @@ pub static DRILLS: [Drill; 15] = [
         summary: "Each pair of servers in turn loses its link, while the third reaches both",
         seconds: 18,
         layout: PROXIED,
-        script: |rig, plan| {
-            (0..3).try_for_each(|node| rig.suffer(&[Sever(node, (node + 1) % 3)], plan.share(3)))
-        },
+        script: partial_partition,
     },
     Drill {
         name: "zookeeper",
@@ -179,6 +177,16 @@ fn classic(rig: &mut Rig, plan: Plan) -> Result<()> {
 fn partition(rig: &mut Rig, plan: Plan) -> Result<()> {
     hit_busiest_then_master(rig, Plan { length: 2 * plan.share(3), ..plan }, Isolate)?;
     rig.suffer(&[Isolate(0), Isolate(1), Isolate(2)], plan.share(3))
+}
+
+fn partial_partition(rig: &mut Rig, plan: Plan) -> Result<()> {
+    (0..3).try_for_each(|node| {
+        let injected = rig.inject(&[Sever(node, (node + 1) % 3)])?;
+        sleep(plan.share(3));
+        sessions::spread_a_logout(rig, (node + 2) % 3)?;
+        rig.heal(injected)?;
+        rig.recover()
+    })
 }
 
 fn zookeeper(rig: &mut Rig, plan: Plan) -> Result<()> {

@@ -6,13 +6,15 @@
 use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use authbase_testbed::wait_until;
 use rand::RngExt;
 use rand::rngs::StdRng;
+use serde_json::{Value, json};
 
-use super::caller::{Caller, Gateway, Severity, user_id};
+use super::caller::{Caller, Gateway, Severity, text_of, user_id};
 use super::history::{FIRST_PASSWORD, Password};
+use super::rig::Rig;
 use super::timeline::{Micros, NEVER, SECOND};
 
 /// The promised second, after a failover that takes as long as a gateway will wait for one.
@@ -144,13 +146,27 @@ impl Sessions {
 
     /// However short the drill, a gateway must in the end refuse every ended session.
     pub fn wait_until_revoked(&self, gateway: &Gateway) -> Result<()> {
-        self.all().iter().filter(|session| session.ended != NEVER).try_for_each(|session| {
-            wait_until("every gateway refuses every ended session", || {
-                let request = gateway.patient.get("/v1/authorize").bearer(&session.token);
-                Ok(request.send()?.status == 401)
-            })
-        })
+        let mut ended = self.all().clone().into_iter().filter(|session| session.ended != NEVER);
+        ended.try_for_each(|session| wait_until_refused(gateway, &session.token))
     }
+}
+
+fn wait_until_refused(gateway: &Gateway, token: &str) -> Result<()> {
+    wait_until("every gateway refuses an ended session", || {
+        Ok(gateway.patient.get("/v1/authorize").bearer(token).send()?.status == 401)
+    })
+}
+
+/// Ends a session of its own at one gateway, and waits until all of them know.
+pub fn spread_a_logout(rig: &Rig, through: usize) -> Result<()> {
+    let gateways = Gateway::all(rig)?;
+    let (client, password) = (&gateways[through].patient, text_of(FIRST_PASSWORD));
+    client.post("/v1/users/leaver").json(&json!({"password": password})).send()?.success()?;
+    let login = client.post("/v1/login").json(&json!({"user": "leaver", "password": password}));
+    let login: Value = login.send()?.success()?.json()?;
+    let token = login["session"].as_str().context("a login gave no session")?;
+    client.post("/v1/logout").bearer(token).send()?.success()?;
+    gateways.iter().try_for_each(|gateway| wait_until_refused(gateway, token))
 }
 
 #[cfg(test)]

@@ -59,8 +59,7 @@ impl Traffic {
             };
             client.post(path(user, "")).json(&body).send()?.success()?;
         }
-        let gateways =
-            rig.urls().iter().map(|url| Gateway::new(url, &rig.key)).collect::<Result<_>>()?;
+        let gateways = Gateway::all(rig)?;
         let (sessions, is_over) = Default::default();
         Ok(Self { users, rate, seed, gateways, sessions, is_over })
     }
