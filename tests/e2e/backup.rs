@@ -87,7 +87,7 @@ fn a_restored_store_is_the_same_under_another_secret_and_hash_prefix() -> Result
 
     let [first, second] = ["first", "second"].map(|name| place(&source, name));
     let made = source.json(&["backup", &first])?;
-    assert_eq!(made["tables"], json!(["_keys", "orders", "users"]));
+    assert_eq!(made["tables"], json!(["_audit", "_keys", "orders", "users"]));
     for path in walk(&first)?.into_iter().chain([first.clone().into()]) {
         assert_eq!(path.metadata()?.permissions().mode() & 0o077, 0, "{path:?}");
     }
@@ -96,7 +96,10 @@ fn a_restored_store_is_the_same_under_another_secret_and_hash_prefix() -> Result
     let (target, restored) = store(&[])?;
     assert_eq!(target.json(&["restore", &first])?, made);
     target.json(&["backup", &second])?;
-    assert!(contents(&first)? == contents(&second)?, "the second backup differs");
+    let (original, mut copy) = (contents(&first)?, contents(&second)?);
+    // The new store's trail also tells of the restore.
+    copy.retain(|line| !line.starts_with("_audit") || original.binary_search(line).is_ok());
+    assert!(original == copy, "the second backup differs");
     for path in ["/v1/tables", "/v1/keys", "/v1/users/ada@example.org", "/v1/users/ada/logins"] {
         let expected = api.read(path)?.to_string();
         let expected = expected.replace(
