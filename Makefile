@@ -1,10 +1,13 @@
 # Each target first installs what it needs: see scripts/setup.
 
-export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/authbase
+export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH):$(CACHE)/cargo-deny/bin
 RELEASE := $(abspath $(or $(CARGO_TARGET_DIR),target))/release
+PORTABLE := $(abspath $(or $(CARGO_TARGET_DIR),target))/portable
+JS_TOOLS := gateway/console/node_modules/.bin
 MODULES := $(MAKE) --no-print-directory -C auth-module OUT=$(RELEASE)/modules ARCHIVES=$(RELEASE)
 
-.PHONY: build run cluster test lint bench modules install-modules help
+.PHONY: build run cluster test lint bench modules install-modules package format-fixture help
 .NOTPARALLEL:
 
 build: ## Build target/release/authbase
@@ -27,6 +30,16 @@ modules: ## Build libauthbase, pam_authbase.so and the C example into target/rel
 install-modules: ## Install what `make modules` built (PREFIX, PAMDIR, DESTDIR)
 	$(MODULES) install
 
+package: ## Build a .deb into target/portable; the first time, this compiles RocksDB
+	@scripts/setup package
+	scripts/build-portable $(PORTABLE)
+	scripts/make-deb $(PORTABLE)/release/authbase $(PORTABLE)/release/modules $(PORTABLE)
+
+format-fixture: ## Write the test data of the current storage format
+	@scripts/setup build
+	cargo build --locked
+	scripts/make-format-fixture $(RELEASE)/../debug/authbase
+
 test: ## Run every test
 	@scripts/setup test
 	cargo test --workspace --locked
@@ -34,9 +47,13 @@ test: ## Run every test
 lint: ## Check formatting, and run the linters
 	@scripts/setup lint
 	cargo fmt --all --check
-	shellcheck scripts/* .ci/run
+	shellcheck scripts/* .ci/run packaging/debian/p*
+	cargo deny --locked check licenses
 	cppcheck --quiet --error-exitcode=1 --enable=warning,style,performance,portability \
 		--std=c11 -I auth-module/include auth-module
+	npm --prefix gateway/console run --silent lint
+	$(JS_TOOLS)/biome ci --error-on-warnings --indent-style=space --line-width=100 tests/clients/*.cjs
+	$(JS_TOOLS)/tsc --project tests/clients
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 
 bench: build modules ## Measure authbase and its peers, into target/bench
@@ -46,6 +63,8 @@ bench: build modules ## Measure authbase and its peers, into target/bench
 	$(RELEASE)/authbase-bench peers
 	$(RELEASE)/authbase-bench modules
 	$(RELEASE)/authbase-bench backup
+	$(RELEASE)/authbase-bench hbase
+	$(RELEASE)/authbase-bench exchange
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' Makefile

@@ -9,6 +9,8 @@
 pub mod backup;
 pub mod chart;
 pub mod drill;
+pub mod exchange;
+pub mod hbase;
 pub mod import;
 pub mod load;
 pub mod logins;

@@ -2,6 +2,8 @@
 
 mod backup_command;
 mod drill_command;
+mod exchange_command;
+mod hbase_command;
 mod import_command;
 mod modules_command;
 mod options;
@@ -32,6 +34,8 @@ fn main() -> Result<()> {
         Command::Peers(peers) => ("peers", &peers.common),
         Command::Backup(backup) => return backup.run(),
         Command::Drill(drill) => return drill.run(),
+        Command::Exchange(exchange) => return exchange.run(),
+        Command::Hbase(hbase) => return hbase.run(),
         Command::Import(import) => return import.run(),
         Command::Modules(modules) => return modules.run(),
     };
@@ -39,7 +43,12 @@ fn main() -> Result<()> {
     let result = match &command {
         Command::Login(login) => bench.login(login),
         Command::Peers(peers) => bench.peers(peers),
-        Command::Backup(_) | Command::Drill(_) | Command::Import(_) | Command::Modules(_) => {
+        Command::Backup(_)
+        | Command::Drill(_)
+        | Command::Exchange(_)
+        | Command::Hbase(_)
+        | Command::Import(_)
+        | Command::Modules(_) => {
             unreachable!("it has run")
         }
     };

@@ -21,6 +21,10 @@ pub enum Command {
     Import(crate::import_command::Import),
     /// Backup and restore times, and the rate of logins during a backup
     Backup(crate::backup_command::Backup),
+    /// Login exports, slow sources side by side, and the takeover of a task
+    Exchange(crate::exchange_command::Exchange),
+    /// Gets and puts by HBase's protocol beside /v1, and its scans
+    Hbase(crate::hbase_command::Hbase),
     /// The C example behind a slow link, and /v1/authorize beside nginx
     Modules(crate::modules_command::ModulesCommand),
 }

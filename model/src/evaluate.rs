@@ -302,9 +302,6 @@ impl<'a> Draft<'a> {
         let resolve = |timestamp| if timestamp == Op::NOW { latest } else { timestamp };
         match op {
             Op::Delete(column) => self.family(column.family)?.delete(column.qualifier, u64::MAX, 0),
-            Op::DeleteUpTo(column, up_to) => {
-                self.family(column.family)?.delete(column.qualifier, resolve(up_to), 0);
-            }
             Op::DeleteBetween { column, whole_family, from, through } => {
                 let (family, through) = (self.family(column.family)?, resolve(through));
                 if whole_family {

@@ -76,8 +76,6 @@ pub enum Op<'a> {
     Append(Column<'a>, #[serde(serialize_with = "as_bytes")] &'a [u8]),
     /// Every version.
     Delete(Column<'a>),
-    /// The versions at or before a timestamp.
-    DeleteUpTo(Column<'a>, u64),
     /// The version at a timestamp, or the newest.
     DeleteVersion(Column<'a>, Option<u64>),
     /// The family's cells at or before a timestamp (`u64::MAX` for all).

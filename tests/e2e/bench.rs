@@ -28,3 +28,10 @@ fn consecutive_ids_reach_every_region_only_with_the_hash_prefix() {
     let busy = spreads.iter().map(|it| it.writes.iter().filter(|&&writes| writes > 0).count());
     assert_eq!(busy.collect::<Vec<_>>(), [8, 1]);
 }
+
+#[test]
+fn the_hbase_benchmark_gets_right_answers() {
+    let store = authbase_bench::hbase::Store::start(Path::new(BINARY), &[], 30).unwrap();
+    let round = store.round(2, std::time::Duration::from_millis(20)).unwrap();
+    assert!(round.hbase_gets > 0.0 && round.scanner_prefixed > 0.0);
+}

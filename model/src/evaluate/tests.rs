@@ -67,7 +67,8 @@ fn a_family_keeps_its_newest_versions() {
     assert_eq!(timestamps(&row), [4, 3, 2]);
     assert_eq!(timestamps(&after(&row, 9, &[Op::DeleteVersion(KEPT, None)])), [3, 2]);
     assert_eq!(timestamps(&after(&row, 9, &[Op::DeleteVersion(KEPT, Some(3))])), [4, 2]);
-    assert_eq!(timestamps(&after(&row, 9, &[Op::DeleteUpTo(KEPT, 3)])), [4]);
+    let between = Op::DeleteBetween { column: KEPT, whole_family: false, from: 0, through: 3 };
+    assert_eq!(timestamps(&after(&row, 9, &[between])), [4]);
     assert!(after(&row, 9, &[Op::DeleteRow(4)]).is_empty());
 
     let fewer = table().altered(&[Family::new("three")], &[]).unwrap();
@@ -109,4 +110,23 @@ fn bad_operations_are_refused() {
     assert_eq!(refusal(&row, &[Op::Increment(NAME, 1)]), Refusal::NotANumber);
     assert_eq!(refusal(&row, &[Op::Increment(COUNT, 1)]), Refusal::Overflow);
     assert_eq!(refusal(&row, &[Op::Append(NAME, &vec![0; ROW_BYTES_MAX])]), Refusal::RowTooLarge);
+}
+
+#[test]
+fn puts_within_a_millisecond_are_versions_of_their_own() {
+    let mut row = Row::default();
+    for value in 0..=255 {
+        row = after(&row, 5, &[Op::PutAt(KEPT, Op::NOW, &[value])]);
+        assert_eq!(row.value(KEPT), Some(&[value][..]));
+    }
+    assert_eq!(timestamps(&row), [105, 104, 103]);
+    assert!(after(&row, 5, &[Op::DeleteRow(Op::NOW)]).is_empty());
+}
+
+#[test]
+fn a_version_in_the_future_outlasts_writes_timed_now() {
+    let row = after(&Row::default(), 5, &[Op::PutAt(KEPT, 9000, b"future")]);
+    let row = after(&row, 6, &[Op::PutAt(KEPT, Op::NOW, b"now")]);
+    assert_eq!(timestamps(&row), [9000, 6]);
+    assert_eq!(timestamps(&after(&row, 7, &[Op::DeleteRow(Op::NOW)])), [9000]);
 }
