@@ -11,9 +11,13 @@ pub enum LogFormat {
     Json,
 }
 
-/// Libraries that log routine events as errors. They keep these levels unless the filter names them.
-const NOISY: [(&str, LevelFilter); 2] =
-    [("openraft", LevelFilter::OFF), ("zookeeper_client", LevelFilter::ERROR)];
+/// Libraries that log routine events as errors, and the line for every request. They keep these
+/// levels unless the filter names them.
+const NOISY: [(&str, LevelFilter); 3] = [
+    (authbase_gateway::ACCESS_LOG, LevelFilter::OFF),
+    ("openraft", LevelFilter::OFF),
+    ("zookeeper_client", LevelFilter::ERROR),
+];
 
 pub fn start(filter: Targets, format: LogFormat) {
     let is_named = |library: &str| filter.iter().any(|(module, _)| module == library);

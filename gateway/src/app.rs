@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use authbase_accounts::{Accounts, ApiKey, Scope};
+use authbase_accounts::{Accounts, ApiKey, Keys, Scope};
 use http::StatusCode;
 
 use crate::problem::Problem;
 
 const REQUESTS_MAX: usize = 4096;
-const BAD_KEY: &str = "urn:authbase:bad-key";
+pub const BAD_KEY: &str = "urn:authbase:bad-key";
 
 pub struct App {
     pub accounts: Accounts,
+    /// The connect string, in a cluster.
+    pub zookeeper: Option<String>,
     in_flight: AtomicUsize,
 }
 
@@ -26,33 +28,20 @@ impl Drop for Room<'_> {
 }
 
 impl App {
-    pub fn new(accounts: Accounts) -> Self {
-        Self { accounts, in_flight: 0.into() }
+    pub fn new(accounts: Accounts, zookeeper: Option<String>) -> Self {
+        Self { accounts, zookeeper, in_flight: 0.into() }
     }
 
-    /// Accepts a key that has any one of the scopes.
-    pub async fn check_key(
+    pub fn check_key(
         &self,
         presented: Option<&[u8]>,
         scopes: &[Scope],
-    ) -> Result<Arc<ApiKey>, Problem> {
-        let missing =
-            || Problem::unauthorized(BAD_KEY, "send an API key as `Authorization: Bearer KEY`");
-        let unknown =
-            || Problem::unauthorized(BAD_KEY, "the API key is unknown, or has been revoked");
-        let key = self
-            .accounts
-            .keys()
-            .check(presented.ok_or_else(missing)?)
-            .await?
-            .ok_or_else(unknown)?;
-        if scopes.iter().any(|&scope| key.allows(scope)) {
-            return Ok(key);
-        }
-        let names: Vec<_> =
-            scopes.iter().map(|scope| format!("{scope:?}").to_lowercase()).collect();
-        let detail = format!("this needs an API key with the scope {}", names.join(" or "));
-        Err(Problem::new(StatusCode::FORBIDDEN, detail))
+    ) -> impl Future<Output = Result<Arc<ApiKey>, Problem>> {
+        check_key(self.accounts.keys(), presented, scopes)
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.in_flight.load(Relaxed)
     }
 
     pub fn take_room(&self) -> Result<Room<'_>, Problem> {
@@ -62,4 +51,22 @@ impl App {
         }
         Ok(room)
     }
+}
+
+/// Accepts a key that has any one of the scopes.
+pub async fn check_key(
+    keys: &Keys,
+    presented: Option<&[u8]>,
+    scopes: &[Scope],
+) -> Result<Arc<ApiKey>, Problem> {
+    let missing =
+        || Problem::unauthorized(BAD_KEY, "send an API key as `Authorization: Bearer KEY`");
+    let unknown = || Problem::unauthorized(BAD_KEY, "the API key is unknown, or has been revoked");
+    let key = keys.check(presented.ok_or_else(missing)?).await?.ok_or_else(unknown)?;
+    if scopes.iter().any(|&scope| key.allows(scope)) {
+        return Ok(key);
+    }
+    let names: Vec<_> = scopes.iter().map(|scope| format!("{scope:?}").to_lowercase()).collect();
+    let detail = format!("this needs an API key with the scope {}", names.join(" or "));
+    Err(Problem::new(StatusCode::FORBIDDEN, detail))
 }

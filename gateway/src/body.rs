@@ -34,6 +34,11 @@ pub async fn read(body: RequestBody, bytes_max: usize) -> Result<Bytes, Problem>
     })
 }
 
+/// Without the byte order mark and the blanks that editors add.
+pub fn json_text(body: &[u8]) -> &[u8] {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii()
+}
+
 /// Reads past a refused request's body, so that the connection can be used again.
 pub async fn discard(body: RequestBody) {
     timeout(DISCARD_TIME, collect(body, BODY_BYTES_MAX)).await.ok();

@@ -7,8 +7,11 @@ use authbase_model::Refusal;
 use authbase_router::StoreError;
 use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
+use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::app::BAD_KEY;
+use crate::monitor::Complaint;
 use crate::reply::{self, Reply};
 
 /// A parser's message may quote the request.
@@ -22,8 +25,9 @@ pub struct Problem {
     retry_after_seconds: Option<u64>,
 }
 
-#[derive(Serialize)]
-struct ProblemBody<'a> {
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Problem")]
+pub struct ProblemBody<'a> {
     r#type: &'a str,
     title: &'a str,
     status: u16,
@@ -66,6 +70,10 @@ impl Problem {
             detail: self.brief(),
         };
         let mut reply = reply::json(self.status, &body);
+        let is_misuse = self.status == StatusCode::FORBIDDEN || self.kind == BAD_KEY;
+        if is_misuse || self.status.is_server_error() {
+            reply.extensions_mut().insert(Complaint(body.detail.into()));
+        }
         let headers = reply.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
         if let Some(seconds) = self.retry_after_seconds {

@@ -15,7 +15,7 @@ const BOUND_DIGITS_MAX: usize = 24;
 
 #[derive(Subcommand)]
 pub enum ClusterCommand {
-    /// Show the master and every server
+    /// Show the master, every server, and ZooKeeper's members
     #[command(after_help = "Example:\n  authbase status --json")]
     Status,
     /// List regions with their key ranges, leaders and replicas
@@ -79,7 +79,20 @@ impl ClusterCommand {
             post(&format!("/v1/regions/{region}/{verb}"), body).map(|r| admin.report(&r, regions))
         };
         match self {
-            Self::Status => admin.report(&get("/v1/cluster")?, status),
+            Self::Status => {
+                let (cluster, ensemble) = (get("/v1/cluster"), || get("/v1/cluster/zookeeper"));
+                // With no master, the ensemble is the first place to look.
+                if cluster.as_ref().is_err_and(|error| error.to_string().contains("master"))
+                    && let Ok(ensemble) = ensemble()
+                {
+                    eprintln!("{}", zookeeper(&ensemble["members"]).trim_start());
+                }
+                let mut cluster = cluster?;
+                if let Some(fields) = cluster.as_object_mut() {
+                    fields.insert("zookeeper".into(), ensemble()?["members"].clone());
+                }
+                admin.report(&cluster, status);
+            }
             Self::Regions { table } => {
                 let query = table.map(|table| format!("?table={}", escape(&table)));
                 admin.report(&get(&format!("/v1/regions{}", query.unwrap_or_default()))?, regions);
@@ -137,9 +150,20 @@ fn status(status: &Value) -> String {
     let headers = ["NAME", "ROLES", "ZONE", "ADDRESS", "REPLICAS", "LEADERS", "STATE"];
     format!(
         "Cluster  {cluster}\nMaster   {master}\n\
-         Regions  {regions} ({lacking} short of replicas, {leaderless} without a leader)\n\n{}",
-        table(&headers, servers)
+         Regions  {regions} ({lacking} short of replicas, {leaderless} without a leader)\n\n{}{}",
+        table(&headers, servers),
+        zookeeper(&status["zookeeper"])
     )
+}
+
+/// Nothing for a standalone store.
+fn zookeeper(members: &Value) -> String {
+    let rows = items(members).map(|member| {
+        let role = if member["role"].is_null() { "problem" } else { "role" };
+        cells(member, &["address", "received", "sent", "connections", "znodes", role])
+    });
+    let headers = ["ZOOKEEPER", "RECEIVED", "SENT", "CONNECTIONS", "ZNODES", "ROLE"];
+    if members[0].is_null() { String::new() } else { format!("\n\n{}", table(&headers, rows)) }
 }
 
 fn regions(regions: &Value) -> String {

@@ -92,7 +92,7 @@ impl Cluster {
 
     /// Runs an admin command through the first member that is ready.
     pub fn json(&self, arguments: &[&str]) -> Result<Value> {
-        let gateway = self.members.iter().find(|member| member.is_ready());
+        let gateway = self.members.iter().find(|member| member.is_ready_gateway());
         gateway.context("no member is ready")?.json(arguments)
     }
 

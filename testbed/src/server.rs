@@ -89,6 +89,11 @@ impl Server {
         self.port.get("/readyz").is_some()
     }
 
+    /// A server without the gateway role is ready too, and says that it has none.
+    pub(crate) fn is_ready_gateway(&self) -> bool {
+        self.port.get("/readyz").is_some_and(|body| !body.contains(r#""gateway":false"#))
+    }
+
     pub fn wait_until_ready(&mut self) -> Result<()> {
         self.process.wait_until("/readyz answers 200", || self.port.get("/readyz").is_some())
     }

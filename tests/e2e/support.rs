@@ -126,3 +126,11 @@ pub fn run(command: &mut Command, input: &str) -> Result<Ran> {
 pub fn admin(server: &Server, arguments: &[&str], input: &str) -> Result<Ran> {
     run(&mut server.admin()?.command(arguments), input)
 }
+
+/// The output of `promtool ARGUMENTS`, which must succeed, run beside the alert rules.
+pub fn promtool(arguments: &[&str], input: &str) -> Result<String> {
+    let unpacked = authbase_testbed::cache_dir().join("prometheus/usr/bin/promtool");
+    let mut promtool = Command::new(if unpacked.exists() { unpacked } else { "promtool".into() });
+    promtool.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/prometheus"));
+    Ok(run(promtool.args(arguments), input)?.succeeds())
+}

@@ -20,7 +20,7 @@ mod xml;
 
 use std::sync::Arc;
 
-use authbase_accounts::Scope;
+use authbase_accounts::{ApiKey, Scope};
 use authbase_router::Router;
 use bytes::Bytes;
 use http::{Method, Request, StatusCode};
@@ -36,6 +36,7 @@ use self::tables::Tables;
 use crate::app::App;
 use crate::body;
 use crate::call::refuse_cross_site;
+use crate::monitor::request_id;
 use crate::problem::Problem;
 
 const CELLS_BODY_BYTES_MAX: usize = 16 << 20;
@@ -77,10 +78,10 @@ impl Hbase {
             }
             refuse_cross_site(&parts)?;
             let key = request::api_key(&parts.headers);
-            self.app.check_key(key.as_deref(), &[Scope::Tables]).await?;
-            Ok((self.app.take_room()?, Target::parse(parts.uri.path())))
+            let key = self.app.check_key(key.as_deref(), &[Scope::Tables]).await?;
+            Ok((key, self.app.take_room()?, Target::parse(parts.uri.path())))
         };
-        let (_room, target) = match admitted.await {
+        let (key, _room, target) = match admitted.await {
             Ok(admitted) => admitted,
             Err(problem) => {
                 Box::pin(body::discard(body)).await;
@@ -95,7 +96,7 @@ impl Hbase {
             match &target {
                 Target::Table(name, Resource::Row(spec)) => self.row(&ask, name, spec).await,
                 // Boxed, to keep their state out of every row request's future.
-                other => Box::pin(self.route(&ask, other)).await,
+                other => Box::pin(self.route_and_audit(&ask, other, &key)).await,
             }
         };
         answered.await.unwrap_or_else(refusal)
@@ -120,6 +121,27 @@ impl Hbase {
             }
             table = current;
         }
+    }
+
+    async fn route_and_audit(
+        &self,
+        ask: &Ask<'_>,
+        target: &Target<'_>,
+        key: &ApiKey,
+    ) -> Result<Answer, Problem> {
+        let answer = self.route(ask, target).await?;
+        let (thing, name) = match target {
+            _ if ask.parts.method.is_safe() || !answer.status().is_success() => return Ok(answer),
+            Target::Table(name, Resource::Schema) => ("table", name),
+            Target::Namespace(name) => ("namespace", name),
+            _ => return Ok(answer),
+        };
+        let verb = if ask.parts.method == Method::DELETE { "drop" } else { "put" };
+        let (accounts, id) = (&self.app.accounts, request_id(&ask.parts.headers));
+        let mut entry = accounts.audit_entry(key, &format!("{thing}.{verb}"), id);
+        entry.target = Some(name.to_string());
+        crate::audit::record(accounts, &entry, authbase_accounts::Request::fresh()).await?;
+        Ok(answer)
     }
 
     async fn route(&self, ask: &Ask<'_>, target: &Target<'_>) -> Result<Answer, Problem> {
