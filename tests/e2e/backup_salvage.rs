@@ -121,7 +121,10 @@ fn ranges_with_no_replica_left_are_reported_and_filled_from_a_backup() -> Result
     let ranges = report["ranges"].as_array().context("no ranges")?;
     let gaps = ranges.iter().filter(|range| range["source"].is_null());
     let gaps = gaps.map(|gap| Ok([text(&gap["table"])?, text(&gap["start"])?, text(&gap["end"])?]));
-    assert_eq!(gaps.collect::<Result<Vec<_>>>()?, [["_keys", "", ""], ["users", "20", ""]]);
+    assert_eq!(
+        gaps.collect::<Result<Vec<_>>>()?,
+        [["_audit", "", ""], ["_keys", "", ""], ["users", "20", ""]]
+    );
 
     salvage(&filled, &survivor, &["--fill-from", &earlier])?.succeeds();
     let (target, restored) = store(&[])?;

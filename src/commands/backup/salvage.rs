@@ -5,17 +5,18 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fs::{self, File, Permissions, TryLockError};
+use std::fs::{File, Permissions, TryLockError};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use authbase_accounts::{KEYS_ROW, KEYS_TABLE, RESTORE_MARK, Time, USERS_TABLE};
+use authbase_accounts::{AUDIT_TABLE, KEYS_ROW, KEYS_TABLE, RESTORE_MARK, Time, USERS_TABLE};
 use authbase_backup::source::is_backed_up;
 use authbase_backup::{Layout, Reader, Writer};
 use authbase_model::{KeyRange, Table};
 use authbase_region_server::{Remains, Survivor};
 use authbase_router::catalog;
+use authbase_rpc::ClusterId;
 use clap::{Args, ValueHint};
 use serde_json::{Value, json};
 
@@ -23,6 +24,7 @@ use super::coverage::cover;
 use super::{Place, summary};
 use crate::commands::admin::cells;
 use crate::output;
+use crate::serve::read_identity;
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  \
@@ -175,7 +177,8 @@ fn plan<'a>(
     listed: Option<&[Table]>,
     earlier: Option<&'a Reader>,
 ) -> Vec<Plan<'a>> {
-    let mut schemas = BTreeMap::from([(USERS_TABLE, None), (KEYS_TABLE, None)]);
+    let mut schemas =
+        BTreeMap::from([USERS_TABLE, KEYS_TABLE, AUDIT_TABLE].map(|name| (name, None)));
     // IDs are never reused, so of two tables with one name the lower was dropped.
     let mut known: Vec<_> =
         remains.iter().map(Remains::table).chain(listed.unwrap_or_default()).collect();
@@ -233,12 +236,10 @@ fn lock_one_cluster(folders: &[PathBuf]) -> Result<Vec<File>> {
     folders.iter().map(lock).collect()
 }
 
-fn cluster_of(folder: &Path) -> Result<Value> {
-    let foreign = || format!("{} is not a region server's data directory", folder.display());
-    let identity = fs::read(folder.join("identity.json")).with_context(foreign)?;
-    let identity: Value = serde_json::from_slice(&identity).with_context(foreign)?;
-    ensure!(identity["has_storage"] == true, foreign());
-    Ok(identity["cluster"]["id"].clone())
+fn cluster_of(folder: &Path) -> Result<ClusterId> {
+    let identity = read_identity(folder)?;
+    let cluster = identity.cluster.filter(|_| identity.has_storage).map(|cluster| cluster.id);
+    cluster.with_context(|| format!("{} is not a region server's data directory", folder.display()))
 }
 
 fn table<'a>(ranges: impl IntoIterator<Item = &'a Value>) -> String {
