@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use authbase_model::{KeyRange, Stamp, Write};
 use authbase_rpc::{Fault, WriteResult};
@@ -20,6 +21,8 @@ const QUEUED_BYTES_MAX: usize = 32 << 20;
 /// What a queued call costs beyond its writes.
 const CALL_BYTES: usize = 512;
 const ANSWER_BYTES_MAX: usize = 512 << 20;
+/// Where entries take longer and callers are queuing, fewer and fuller ones serve them sooner.
+const SLOW_COMMIT: Duration = Duration::from_micros(500);
 const SAMPLES: usize = 256;
 const SAMPLE_EVERY: u64 = 16;
 
@@ -113,12 +116,18 @@ impl Proposer {
     /// Runs for as long as it is polled.
     pub async fn run(replica: Arc<Replica>, health: Arc<Health>) {
         let proposer = &replica.proposer;
+        let mut is_crowded = false;
         loop {
             if proposer.queue.lock().calls.is_empty() {
                 proposer.filled.notified().await;
             }
-            // Lets the requests that have already arrived join this entry.
-            tokio::task::yield_now().await;
+            if std::mem::take(&mut is_crowded) {
+                // Until the timer's next millisecond, when the other regions' entries go too.
+                tokio::time::sleep(Duration::from_micros(1)).await;
+            } else {
+                // Lets the requests that have already arrived join this entry.
+                tokio::task::yield_now().await;
+            }
             let mut calls = proposer.take_batch();
             if calls.is_empty() {
                 continue;
@@ -126,7 +135,11 @@ impl Proposer {
             let counts: Vec<_> = calls.iter().map(|call| call.writes.len()).collect();
             let mut writes = Vec::with_capacity(counts.iter().sum());
             calls.iter_mut().for_each(|call| writes.append(&mut call.writes));
-            match proposer.commit(&replica, &health, writes).await {
+            let began = Instant::now();
+            let committed = proposer.commit(&replica, &health, writes).await;
+            let callers = calls.len() + proposer.queue.lock().calls.len();
+            is_crowded = callers > 2 && began.elapsed() > SLOW_COMMIT;
+            match committed {
                 Ok((results, last)) => {
                     let mut results = results.into_iter();
                     for (call, count) in calls.into_iter().zip(counts) {

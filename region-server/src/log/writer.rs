@@ -6,6 +6,7 @@
 use std::fs::{self, File, OpenOptions};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
 
 use authbase_rpc::{RegionId, decode, encode, random_bytes};
 use parking_lot::RwLock;
@@ -30,6 +31,9 @@ pub struct Writer {
     sequence: u64,
     active: Active,
     spares: Vec<PathBuf>,
+    preparing: Option<JoinHandle<std::io::Result<PathBuf>>>,
+    /// The segment during which a spare was last made.
+    prepared_in: u64,
     /// The log's own records, which go at the front of the next batch.
     chores: Batch,
     /// The entries that keep the oldest segment from being given up.
@@ -141,6 +145,8 @@ impl Writer {
             sequence: sequence + 1,
             active,
             spares: Vec::new(),
+            preparing: None,
+            prepared_in: 0,
             chores: Batch::default(),
             to_move: Vec::new(),
             frame: Vec::new(),
@@ -183,6 +189,7 @@ impl Writer {
             let oldest = index.write().segments.pop_first();
             oldest.map_or(Ok(()), |(number, _)| self.give_up(number))?;
         }
+        self.keep_a_spare();
         if self.active.end >= SEGMENT_BYTES {
             let (number, values) = (self.active.number + 1, values(&index.read()));
             self.sequence += 1;
@@ -221,13 +228,42 @@ impl Writer {
         Ok(())
     }
 
+    /// While the log grows there is no file to reuse, so one is made in the background.
+    fn keep_a_spare(&mut self) {
+        if let Some(prepared) = self.preparing.take_if(|thread| thread.is_finished()) {
+            self.spares.extend(prepared.join().into_iter().flatten());
+        }
+        let is_wanted = self.spares.is_empty() && self.active.end > SEGMENT_BYTES / 2;
+        if is_wanted && self.preparing.is_none() && self.prepared_in < self.active.number {
+            self.prepared_in = self.active.number;
+            let path = self.folder.join(format!("zeros-{}.spare", self.active.number));
+            self.preparing = std::thread::Builder::new().spawn(|| write_zeros(path)).ok();
+        }
+    }
+
     fn give_up(&mut self, number: u64) -> std::io::Result<()> {
         let path = segment_path(&self.folder, number);
-        if self.spares.len() == SPARES_MAX {
+        if self.spares.len() >= SPARES_MAX {
             return fs::remove_file(path);
         }
         let spare = path.with_extension("spare");
         fs::rename(path, &spare).map(|()| self.spares.push(spare))
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.preparing.take().and_then(|thread| thread.join().ok());
+    }
+}
+
+fn write_zeros(path: PathBuf) -> std::io::Result<PathBuf> {
+    const PAGE: [u8; 4096] = [0; 4096];
+    let file = open_for_writing(&path)?;
+    let mut offsets = (0..SEGMENT_BYTES).step_by(PAGE.len());
+    match offsets.try_for_each(|at| file.write_all_at(&PAGE, at)).and_then(|()| file.sync_all()) {
+        Ok(()) => Ok(path),
+        Err(error) => fs::remove_file(path).and(Err(error)),
     }
 }
 
