@@ -77,11 +77,12 @@ fn every_kind_of_change_is_recorded_once_with_its_key_and_no_secret() -> Result<
         "root task.remove hr".into(),
         "root key.revoke helpdesk".into(),
         "root backup".into(),
+        "root backup".into(),
     ];
     assert_eq!(summary(&entries), expected);
     let created = json!({"attributes": ["profile:pin"], "groups": ["staff"], "password": "set", "version": 1});
-    assert_eq!(entries[11]["detail"], created);
-    assert_eq!(entries[7]["detail"]["imported"], 1);
+    assert_eq!(entries[12]["detail"], created);
+    assert_eq!(entries[8]["detail"]["imported"], 1);
     let all = entries.to_string() + &admin(&store, &["audit"], "")?.succeeds() + &store.log();
     for secret in [PASSWORD, CHEAP_HASH, &key, &seed, "\"73519", "hunter22"] {
         assert!(!all.contains(secret), "{secret}");
@@ -89,6 +90,8 @@ fn every_kind_of_change_is_recorded_once_with_its_key_and_no_secret() -> Result<
 
     let restored = Standalone::start(BINARY, &[])?;
     restored.json(&["restore", &backup])?;
+    // The entry at the backup's end came too late to be in it.
+    expected.pop();
     expected.extend(["root restore.begin".into(), "root restore.finish".into()]);
     assert_eq!(summary(&restored.json(&["audit"])?), expected);
     Ok(())
