@@ -1,6 +1,7 @@
 //! Short failover drills that need no root. Nothing here judges speed.
 
 use std::fs;
+use std::sync::Mutex;
 
 use authbase_bench::drill::{self, Options, Report};
 
@@ -8,6 +9,9 @@ use crate::support::BINARY;
 
 /// A failed drill leaves its report, history and logs under `target/tmp/drills`.
 fn passes(name: &str, seconds: u32, seed: u64) -> Report {
+    // Several clusters at once could starve each other into real errors.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     let options = Options {
         binary: BINARY.into(),
         output: concat!(env!("CARGO_TARGET_TMPDIR"), "/drills").into(),

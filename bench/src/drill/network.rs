@@ -2,7 +2,6 @@
 //!
 //! A cut link holds its bytes and delivers them late, as TCP does when packets come through again.
 
-use std::collections::HashSet;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::path::PathBuf;
@@ -10,6 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::{fs, thread};
 
 use anyhow::Result;
+use rustix::net::{AddressFamily, SocketFlags, SocketType, netlink, socket_with};
 
 /// Stands for ZooKeeper where a server's index is expected.
 pub const ZOOKEEPER: usize = usize::MAX;
@@ -90,8 +90,7 @@ impl Shared {
 
     fn relay(&self, caller: &TcpStream, to: usize, upstream: SocketAddr) -> Option<()> {
         let callee = TcpStream::connect(upstream).ok()?;
-        // The kernel's table can skip a line while other sockets come and go.
-        let link = ((0..3).find_map(|_| self.owner(caller))?, to);
+        let link = (self.owner(caller)?, to);
         thread::scope(|scope| {
             scope.spawn(|| self.pump(link, caller, &callee));
             self.pump(link, &callee, caller);
@@ -114,27 +113,45 @@ impl Shared {
 
     /// The server at the other end. All of them call from one address, so only the kernel knows.
     fn owner(&self, caller: &TcpStream) -> Option<usize> {
-        let ends = [caller.peer_addr().ok()?, caller.local_addr().ok()?];
-        let [local, remote] = ends.map(|end| format!(":{:04X}", end.port()));
-        let table = fs::read_to_string("/proc/net/tcp").ok()?;
-        let lines = table.lines().filter(|line| line.contains(&local));
-        let sockets: HashSet<PathBuf> = lines
-            .filter_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-                [_, from, to, _, _, _, _, _, _, inode, ..]
-                    if from.ends_with(&local) && to.ends_with(&remote) =>
-                {
-                    Some(format!("socket:[{inode}]").into())
-                }
-                _ => None,
-            })
-            .collect();
+        let socket = PathBuf::from(format!("socket:[{}]", far_end_inode(caller)?));
         let holds_it = |process_id: u32| {
             let files = fs::read_dir(format!("/proc/{process_id}/fd")).into_iter().flatten();
-            files.flatten().flat_map(|it| fs::read_link(it.path())).any(|it| sockets.contains(&it))
+            files.flatten().flat_map(|it| fs::read_link(it.path())).any(|it| it == socket)
         };
         let processes = self.state().processes.clone();
         processes.into_iter().find(|&(_, id)| holds_it(id)).map(|(server, _)| server)
     }
+}
+
+/// Looks up the other end of a loopback connection, as in sock_diag(7). Reading `/proc/net/tcp`
+/// instead takes seconds once the machine has many sockets in TIME_WAIT.
+fn far_end_inode(stream: &TcpStream) -> Option<u32> {
+    const SOCK_DIAG_BY_FAMILY: u16 = 20;
+    const INODE_IN_REPLY: usize = 84;
+    let loopback = [Ipv4Addr::LOCALHOST.octets(), [0; 4], [0; 4], [0; 4]];
+    let request: [&[u8]; 12] = [
+        // `nlmsghdr`: length, type, flags, then sequence and port.
+        &72u32.to_ne_bytes(),
+        &SOCK_DIAG_BY_FAMILY.to_ne_bytes(),
+        &(libc::NLM_F_REQUEST as u16).to_ne_bytes(),
+        &[0; 8],
+        // `inet_diag_req_v2`: any state, both ends, any interface, no cookie.
+        &[libc::AF_INET as u8, libc::IPPROTO_TCP as u8, 0, 0],
+        &[0xff; 4],
+        &stream.peer_addr().ok()?.port().to_be_bytes(),
+        &stream.local_addr().ok()?.port().to_be_bytes(),
+        loopback.as_flattened(),
+        loopback.as_flattened(),
+        &[0; 4],
+        &[0xff; 8],
+    ];
+    let (family, protocol) = (AddressFamily::NETLINK, Some(netlink::SOCK_DIAG));
+    let kernel = socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, protocol).ok()?;
+    let (mut kernel, mut reply) = (fs::File::from(kernel), [0; 1024]);
+    kernel.write_all(&request.concat()).ok()?;
+    let length = kernel.read(&mut reply).ok()?;
+    let inode = reply[..length].get(INODE_IN_REPLY..)?.first_chunk()?;
+    (reply[4..6] == SOCK_DIAG_BY_FAMILY.to_ne_bytes()).then_some(u32::from_ne_bytes(*inode))
 }
 
 #[cfg(test)]
