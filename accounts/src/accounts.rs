@@ -51,6 +51,7 @@ impl Request {
 pub struct Accounts {
     pub(crate) router: Router,
     pub(crate) users: Arc<Table>,
+    pub(crate) audit_table: Arc<Table>,
     pub(crate) gateway: String,
     pub(crate) policy: Policy,
     pub(crate) verdicts: Verdicts,
@@ -64,16 +65,21 @@ pub struct Accounts {
 
 impl Accounts {
     /// Once the tables exist, it needs no master. Keys and sessions need [`Self::follow`] to run.
-    pub async fn open(router: Router, root_key: &str, config: Config) -> Result<Self, OpenError> {
+    pub async fn open(
+        router: Router,
+        root_keys: &[String],
+        config: Config,
+    ) -> Result<Self, OpenError> {
         let tables = tables::open(&router, &config).await?;
         let Config { gateway, policy, event_days, .. } = config;
-        let keys = Keys::new(router.clone(), tables.keys, root_key, policy.stale_bound);
+        let keys = Keys::new(router.clone(), tables.keys, root_keys, policy.stale_bound);
         // Before any request, which must not get past a restore under way.
         keys.read().await?;
         let no_threads =
             |error| OpenError::Fatal(format!("cannot start a hashing thread: {error}"));
         Ok(Self {
             users: tables.users,
+            audit_table: tables.audit,
             verdicts: Verdicts::new(&policy),
             recent: Recent::new(),
             hashing: HashingPool::start().map_err(no_threads)?,
@@ -109,6 +115,11 @@ impl Accounts {
 
     pub fn keys(&self) -> &Keys {
         &self.keys
+    }
+
+    /// How many passwords wait to be hashed, and how many may.
+    pub fn hash_queue(&self) -> (usize, usize) {
+        self.hashing.queue()
     }
 
     pub(crate) async fn row(&self, id: &UserId) -> Result<Row, Error> {

@@ -9,6 +9,7 @@ use arc_swap::ArcSwap;
 use authbase_model::Condition::{Absent, Present};
 use authbase_model::{Cell, Column, Mutation, Op, Outcome, Row, Table};
 use authbase_router::{Router, StoreError};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::{Notify, watch};
@@ -31,7 +32,9 @@ const REREAD_PERIOD: Duration = Duration::from_millis(250);
 const REREAD_GAP: Duration = Duration::from_millis(20);
 const REREAD_PATIENCE: Duration = Duration::from_secs(4);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
     Login,
@@ -43,11 +46,12 @@ pub enum Scope {
     Admin,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct ApiKey {
     pub name: String,
     /// Tells apart keys that had the same name in turn.
     #[serde(with = "hex")]
+    #[schemars(with = "String")]
     pub id: [u8; 4],
     pub scopes: Vec<Scope>,
     /// The root key has none.
@@ -66,7 +70,7 @@ impl ApiKey {
 }
 
 /// The only reply that ever shows a key.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct NewKey {
     #[serde(flatten)]
     pub about: ApiKey,
@@ -101,7 +105,8 @@ struct Known {
 pub struct Keys {
     router: Router,
     table: Arc<Table>,
-    root: (KeyDigest, Arc<ApiKey>),
+    /// Two, while the cluster secret is being rotated.
+    roots: Vec<(KeyDigest, Arc<ApiKey>)>,
     stale_bound: Duration,
     known: ArcSwap<Known>,
     is_restoring: AtomicBool,
@@ -114,13 +119,26 @@ impl Keys {
     pub(crate) fn new(
         router: Router,
         table: Arc<Table>,
-        root: &str,
+        root_keys: &[String],
         stale_bound: Duration,
     ) -> Self {
-        let digest = Sha256::digest(root).into();
-        let root = (digest, Arc::new(ApiKey::new(ROOT_NAME, &digest, vec![Scope::Admin], None)));
+        let root = |key| {
+            let digest = Sha256::digest(key).into();
+            (digest, Arc::new(ApiKey::new(ROOT_NAME, &digest, vec![Scope::Admin], None)))
+        };
+        let roots = root_keys.iter().map(root).collect();
         let (known, is_restoring, wanted, reread) = Default::default();
-        Self { router, table, root, stale_bound, known, is_restoring, wanted, reread }
+        Self { router, table, roots, stale_bound, known, is_restoring, wanted, reread }
+    }
+
+    /// For a process that is no gateway: waits until one has made the table.
+    pub async fn once_made(router: &Router, root_keys: &[String], stale_bound: Duration) -> Self {
+        loop {
+            if let Ok(Some(table)) = router.table(crate::KEYS_TABLE).await {
+                return Self::new(router.clone(), table, root_keys, stale_bound);
+            }
+            sleep(REREAD_PERIOD).await;
+        }
     }
 
     /// `None` if there is no such key. A known key is answered from memory.
@@ -139,8 +157,8 @@ impl Keys {
     }
 
     fn recall(&self, digest: &KeyDigest) -> Option<Arc<ApiKey>> {
-        if *digest == self.root.0 {
-            return Some(self.root.1.clone());
+        if let Some((_, root)) = self.roots.iter().find(|(root, _)| root == digest) {
+            return Some(root.clone());
         }
         let known = self.known.load();
         known.by_digest.get(digest).filter(|_| self.is_fresh(&known)).cloned()
@@ -186,7 +204,8 @@ impl Keys {
         Ok(())
     }
 
-    pub(crate) async fn follow(&self) {
+    /// Keeps the keys current, until it is dropped.
+    pub async fn follow(&self) {
         loop {
             self.read().await.ok();
             sleep(REREAD_GAP).await;

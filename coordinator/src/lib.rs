@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use tokio::sync::watch;
 
 pub use embedded::Embedded;
-pub use zookeeper::{DEFAULT_SESSION_TIMEOUT, ZooKeeper};
+pub use zookeeper::{DEFAULT_SESSION_TIMEOUT, EnsembleMember, ZooKeeper, ensemble_members};
 
 /// Half of what ZooKeeper takes in one request. Past its own limit it drops
 /// the connection instead of answering.

@@ -20,6 +20,7 @@ use crate::app::App;
 use crate::backup;
 use crate::hbase::{self, Hbase, Origin};
 use crate::listener::{ErrorForm, Listener, ReplyBody, Service};
+use crate::monitor::{Observed, Route, logins};
 use crate::problem::Problem;
 use crate::reply::{self, Reply};
 use crate::routes::Routes;
@@ -45,6 +46,8 @@ pub struct Settings {
     /// `None` leaves the retention of login events as it is.
     pub event_days: Option<u32>,
     pub policy: Policy,
+    /// The connect string, for showing the ensemble's members.
+    pub zookeeper: Option<String>,
 }
 
 /// PEM files.
@@ -63,6 +66,7 @@ pub struct Gateway {
     listener: Listener,
     hbase: Option<(Listener, Origin)>,
     config: Config,
+    zookeeper: Option<String>,
 }
 
 impl Gateway {
@@ -79,18 +83,18 @@ impl Gateway {
             let origin = Origin { address: listener.local_addr(), is_https };
             (listener, origin)
         });
-        Ok(Self { listener, hbase, config })
+        Ok(Self { listener, hbase, config, zookeeper: settings.zookeeper })
     }
 
     pub fn local_addr(&self) -> SocketAddr {
         self.listener.local_addr()
     }
 
-    /// Answers `/healthz` at once, and the rest once `store` gives a router and the root API key.
+    /// Answers `/healthz` at once, and the rest once `store` gives a router and the root API keys.
     /// After `shutdown` it returns when the requests under way have been answered.
     pub async fn run(
         self,
-        store: impl Future<Output = (Router, String)>,
+        store: impl Future<Output = (Router, Vec<String>)>,
         shutdown: CancellationToken,
     ) -> Result<(), StartError> {
         let front = Arc::new(Front::default());
@@ -107,13 +111,14 @@ impl Gateway {
         };
         let serve = join(self.listener.serve(front.clone(), drained()), serve_hbase);
         let stay_current = async {
-            let (router, root_key) = store.await;
-            let app = Arc::new(App::new(open(&router, &root_key, &self.config).await?));
+            let (router, root_keys) = store.await;
+            let accounts = open(&router, &root_keys, &self.config).await?;
+            let app = Arc::new(App::new(accounts, self.zookeeper));
             if let Some(origin) = hbase_origin {
                 front.hbase.get_or_init(|| Hbase::new(app.clone(), origin));
             }
             front.routes.get_or_init(|| Routes::new(app.clone()));
-            app.accounts.follow().await;
+            join(app.accounts.follow(), logins::keep_reporting(&router)).await;
             Ok(())
         };
         tokio::select! {
@@ -123,10 +128,14 @@ impl Gateway {
     }
 }
 
-async fn open(router: &Router, root_key: &str, config: &Config) -> Result<Accounts, StartError> {
+async fn open(
+    router: &Router,
+    root_keys: &[String],
+    config: &Config,
+) -> Result<Accounts, StartError> {
     let mut warned = Instant::now();
     loop {
-        match Accounts::open(router.clone(), root_key, config.clone()).await {
+        match Accounts::open(router.clone(), root_keys, config.clone()).await {
             Ok(accounts) => return Ok(accounts),
             Err(OpenError::Fatal(reason)) => return Err(StartError(reason)),
             Err(OpenError::Store(error)) if warned.elapsed() > OPEN_WARNING_PERIOD => {
@@ -169,9 +178,14 @@ fn healthy() -> Reply {
 }
 
 impl Service for Front {
-    async fn answer(&self, request: Request<Incoming>) -> Response<ReplyBody> {
+    async fn answer(&self, mut request: Request<Incoming>) -> Response<ReplyBody> {
+        let observed =
+            Observed::begin(Route::of(request.method(), request.uri().path()), &mut request);
         let mut reply = match (request.uri().path(), self.routes.get()) {
             ("/healthz", _) => healthy().map(Either::Left),
+            (path, _) if path.starts_with("/console") => {
+                crate::console::answer(request.method(), path).map(Either::Left)
+            }
             (path, Some(routes))
                 if routes.app.accounts.keys().is_restoring()
                     && !backup::is_open_during_restore(path) =>
@@ -182,6 +196,7 @@ impl Service for Front {
             (_, None) => Problem::unavailable(NO_STORE).into_reply().map(Either::Left),
             (_, Some(routes)) => routes.answer(request).await,
         };
+        observed.end(&mut reply);
         self.give_notice(&mut reply);
         reply
     }
@@ -192,11 +207,13 @@ struct HbaseFront(Arc<Front>);
 impl Service for HbaseFront {
     const ERRORS: ErrorForm = ErrorForm::PlainText;
 
-    async fn answer(&self, request: Request<Incoming>) -> Response<ReplyBody> {
+    async fn answer(&self, mut request: Request<Incoming>) -> Response<ReplyBody> {
+        let observed = Observed::begin(Route::Hbase, &mut request);
         let mut reply = match self.0.hbase.get() {
             Some(hbase) => hbase.answer(request).await,
             None => hbase::refusal(Problem::unavailable(NO_STORE)),
         };
+        observed.end(&mut reply);
         self.0.give_notice(&mut reply);
         reply
     }

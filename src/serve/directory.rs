@@ -134,7 +134,7 @@ impl Directory {
     }
 }
 
-fn read_identity(directory: &Path) -> Result<Identity> {
+pub fn read_identity(directory: &Path) -> Result<Identity> {
     #[derive(Deserialize)]
     struct Format {
         format: u32,

@@ -43,7 +43,7 @@ impl ClusterRecord {
 
 pub async fn init(address: &str, secret: &ClusterSecret) -> Result<()> {
     let zookeeper =
-        ZooKeeper::connect(address, &secret.znode_password(), DEFAULT_SESSION_TIMEOUT).await?;
+        ZooKeeper::connect(address, &secret.znode_passwords(), DEFAULT_SESSION_TIMEOUT).await?;
     let created = zookeeper.write(RECORD, &encode(&ClusterRecord::new(None)), None).await;
     zookeeper.close().await;
     if !created? {

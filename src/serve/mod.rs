@@ -2,6 +2,7 @@
 
 mod directory;
 mod membership;
+mod metrics;
 mod node;
 
 use std::os::unix::process::CommandExt;
@@ -10,7 +11,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use authbase_gateway::Gateway;
+use authbase_gateway::{Gateway, MonitorPort};
 use authbase_region_server::Failure;
 use authbase_rpc::{ClusterSecret, Role};
 use tokio::runtime::Runtime;
@@ -19,6 +20,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use self::directory::Directory;
+pub use self::directory::read_identity;
 use self::node::Node;
 use crate::settings::ServeSettings;
 
@@ -37,10 +39,10 @@ pub fn run(settings: ServeSettings) -> Result<()> {
     let runtime = Runtime::new()?;
     // A second server on one directory is told so, and not that its port is taken.
     let existing = settings.data.exists().then(|| Directory::open(&settings.data)).transpose()?;
-    let gateway = runtime.block_on(async { bind_gateway(&settings) })?;
+    let port = runtime.block_on(async { bind_port(&settings) })?;
     let directory = existing.map_or_else(|| Directory::open(&settings.data), Ok)?;
 
-    let served = runtime.block_on(serve(&settings, &directory, gateway));
+    let served = runtime.block_on(serve(&settings, &directory, port));
     runtime.shutdown_timeout(Duration::from_secs(2));
     let Err(error) = served else { return Ok(()) };
     if !matches!(error.downcast_ref(), Some(Failure::Damaged(_))) {
@@ -72,15 +74,19 @@ fn abort_on_panic() {
             return;
         }
         report(panic);
-        std::process::abort();
+        if std::thread::current().name() != Some(authbase_accounts::HASHING_THREAD) {
+            std::process::abort();
+        }
     }));
 }
 
-fn bind_gateway(settings: &ServeSettings) -> Result<Option<Gateway>> {
-    if !settings.roles.contains(&Role::Gateway) {
-        return Ok(None);
-    }
-    Ok(Some(Gateway::bind(authbase_gateway::Settings {
+enum HttpPort {
+    Gateway(Box<Gateway>),
+    Monitor(Box<MonitorPort>),
+}
+
+fn bind_port(settings: &ServeSettings) -> Result<HttpPort> {
+    let http = authbase_gateway::Settings {
         name: node::name(settings),
         listen: settings.listen,
         hbase_listen: settings.hbase_listen,
@@ -89,14 +95,16 @@ fn bind_gateway(settings: &ServeSettings) -> Result<Option<Gateway>> {
         hash_prefix: settings.hash_prefix,
         event_days: settings.event_days,
         policy: settings.policy.clone(),
-    })?))
+        zookeeper: settings.cluster.as_ref().map(|cluster| cluster.zookeeper.clone()),
+    };
+    Ok(if settings.roles.contains(&Role::Gateway) {
+        HttpPort::Gateway(Gateway::bind(http)?.into())
+    } else {
+        HttpPort::Monitor(MonitorPort::bind(&http)?.into())
+    })
 }
 
-async fn serve(
-    settings: &ServeSettings,
-    directory: &Directory,
-    gateway: Option<Gateway>,
-) -> Result<()> {
+async fn serve(settings: &ServeSettings, directory: &Directory, port: HttpPort) -> Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut told_to_stop = std::pin::pin!(async {
@@ -116,10 +124,10 @@ async fn serve(
                 Err(_) => std::future::pending().await,
             }
         };
-        match gateway {
-            Some(gateway) => gateway.run(store, draining).await,
-            None => {
-                draining.cancelled().await;
+        match port {
+            HttpPort::Gateway(gateway) => gateway.run(store, draining).await,
+            HttpPort::Monitor(monitor) => {
+                monitor.run(store, draining).await;
                 Ok(())
             }
         }
@@ -128,7 +136,7 @@ async fn serve(
         node = Node::start(settings, directory) => node?,
         () = &mut told_to_stop => return Ok(()),
     };
-    store_opened.send((node.router.clone(), node.secret.root_key())).ok();
+    store_opened.send((node.router.clone(), node.secret.root_keys())).ok();
 
     let ended = tokio::select! {
         error = node.failure(directory) => return Err(error),

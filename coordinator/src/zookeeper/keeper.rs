@@ -93,6 +93,7 @@ impl Keeper {
 
     async fn follow(&mut self, znodes: &Znodes) -> Result<Infallible, zk::Error> {
         znodes.ensure_root().await?;
+        znodes.update_acls(&self.shared.credentials).await?;
         // A new watch for each connection: zookeeper-client 0.11 keeps a
         // persistent one open after a reconnection, but never sets it again.
         let mut events = znodes.watch_all().await?;

@@ -3,7 +3,9 @@
 //! A handle records what its user wants. One background task, the keeper,
 //! holds a session, makes ZooKeeper agree, and shows what it finds there.
 
+mod access;
 mod address;
+mod ensemble;
 mod keeper;
 mod znodes;
 
@@ -17,7 +19,9 @@ use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 use zookeeper_client as zk;
 
+use self::access::Credentials;
 use self::address::Address;
+pub use self::ensemble::{EnsembleMember, ensemble_members};
 use self::keeper::Keeper;
 use self::znodes::{Role, Znodes};
 use crate::views::Views;
@@ -39,6 +43,7 @@ pub struct ZooKeeper {
 
 struct Shared {
     address: Address,
+    credentials: Credentials,
     views: Mutex<Views>,
     /// The entries that this process keeps up, with their data.
     wanted: Mutex<BTreeMap<(Role, String), Vec<u8>>>,
@@ -53,28 +58,35 @@ enum Link {
 
 impl ZooKeeper {
     /// Connects to `HOST:PORT[,...][/chroot]`, and creates the chroot if it is
-    /// missing. Only sessions with the same `password` can use our znodes.
+    /// missing. Only sessions that share a password can use our znodes. The
+    /// first of `passwords` is the current one, and there must be one.
     pub async fn connect(
         address: &str,
-        password: &str,
+        passwords: &[impl AsRef<str>],
         session_timeout: Duration,
     ) -> Result<Self, Error> {
-        let coordinator = Self::start(address, password, session_timeout)?;
+        let coordinator = Self::start(address, passwords, session_timeout)?;
         coordinator.call(|_| async { Ok(()) }).await?;
         Ok(coordinator)
     }
 
     /// Like `connect`, but returns at once and keeps trying in the background.
     /// It must be called within a Tokio runtime.
-    pub fn start(address: &str, password: &str, session_timeout: Duration) -> Result<Self, Error> {
+    pub fn start(
+        address: &str,
+        passwords: &[impl AsRef<str>],
+        session_timeout: Duration,
+    ) -> Result<Self, Error> {
         let shared = Arc::new(Shared {
             address: address.parse()?,
+            credentials: Credentials::new(passwords),
             views: Mutex::default(),
             wanted: Mutex::default(),
             wake: Notify::new(),
         });
-        let connector = zk::Client::connector()
-            .with_auth("digest", format!("authbase:{password}").as_bytes())
+        let connector = shared
+            .credentials
+            .add_to(zk::Client::connector())
             .with_session_timeout(session_timeout)
             // The library's own pauses between attempts grow without a bound.
             .with_fail_eagerly();

@@ -10,6 +10,7 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use zookeeper_client::{self as zk, Acls, CreateMode, CreateOptions, Error};
 
+use super::access::Credentials;
 use crate::{Version, Versioned};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -74,6 +75,31 @@ impl Znodes {
         }
         self.client.mkdir(&self.root, &PRIVATE).await?;
         self.client.get_data(&self.root).await.map(drop)
+    }
+
+    /// Fails with `NoAuth`, and changes nothing, while a live process has none of our passwords:
+    /// its entries are closed to us. So dropping a password too early locks nobody out.
+    pub async fn update_acls(&self, credentials: &Credentials) -> Result<(), Error> {
+        let mut persistent = vec![self.root.clone()];
+        for child in self.client.list_children(&self.root).await? {
+            let path = format!("{}/{child}", self.root);
+            match self.client.get_data(&path).await {
+                Ok((_, stat)) if stat.ephemeral_owner == 0 => persistent.push(path),
+                Ok(_) | Err(Error::NoNode) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        for path in persistent {
+            credentials.update_acl(&self.client, &path).await?;
+        }
+        if self.chroot.is_empty() {
+            return Ok(());
+        }
+        match credentials.update_acl(&self.client, &self.chroot).await {
+            // It is the operator's.
+            Err(Error::NoAuth) => Ok(()),
+            result => result,
+        }
     }
 
     /// Makes our server catch up with the ensemble's leader.

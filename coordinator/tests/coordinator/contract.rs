@@ -39,7 +39,7 @@ macro_rules! contract {
                 // No session expires before the test gives up, so none of
                 // these promises can be kept by waiting.
                 let timeout = authbase_testbed::PATIENCE + Duration::from_secs(60);
-                $promise(&|| Box::new(ZooKeeper::start(&address, "secret", timeout).unwrap())).await;
+                $promise(&|| Box::new(ZooKeeper::start(&address, &["secret"], timeout).unwrap())).await;
             }
         }
     )*};

@@ -14,7 +14,7 @@ use crate::{members, sees, sees_value};
 const SHORT: Duration = Duration::from_millis(1500);
 
 async fn connect(address: &str, session_timeout: Duration) -> ZooKeeper {
-    ZooKeeper::connect(address, "secret", session_timeout).await.unwrap()
+    ZooKeeper::connect(address, &["secret"], session_timeout).await.unwrap()
 }
 
 /// The ephemeral znodes' names, each of which is used only once.
@@ -35,7 +35,7 @@ async fn an_expired_member_is_succeeded_and_comes_back_as_a_follower() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let member = {
         let _entered = runtime.enter();
-        ZooKeeper::start(&server.address(), "secret", SHORT).unwrap()
+        ZooKeeper::start(&server.address(), &["secret"], SHORT).unwrap()
     };
     let (pause, paused) = oneshot::channel::<mpsc::Receiver<()>>();
     let (_finish, finished) = oneshot::channel::<()>();
@@ -82,7 +82,7 @@ async fn entries_and_watches_return_after_a_wipe() {
     sees(&mut leads, false).await;
     sees(&mut catalog, Observed::Unknown).await;
     sees(&mut member.members(), None).await;
-    let latecomer = ZooKeeper::start(&address, "secret", PATIENCE).unwrap();
+    let latecomer = ZooKeeper::start(&address, &["secret"], PATIENCE).unwrap();
     latecomer.join("b", b"2".into());
 
     server.restart().unwrap();
@@ -139,9 +139,9 @@ async fn our_znodes_are_closed_to_other_passwords() {
     sees(&mut member.campaign("a"), true).await;
     let entries = entry_names(&server.address()).await;
 
-    let error = ZooKeeper::connect(&server.address(), "other", PATIENCE).await.err().unwrap();
+    let error = ZooKeeper::connect(&server.address(), &["other"], PATIENCE).await.err().unwrap();
     assert!(error.to_string().contains("wrong cluster secret"), "{error}");
-    let stranger = ZooKeeper::start(&server.address(), "other", PATIENCE).unwrap();
+    let stranger = ZooKeeper::start(&server.address(), &["other"], PATIENCE).unwrap();
     stranger.join("a", Vec::new());
     assert!(matches!(stranger.write("new", b"", None).await, Err(Error::WrongSecret { .. })));
 
@@ -157,8 +157,32 @@ async fn our_znodes_are_closed_to_other_passwords() {
     // Clusters under neighbouring chroots have a secret each.
     for (chroot, password) in [("/site/one", "first"), ("/site/two", "second")] {
         let address = format!("{}{chroot}", server.address());
-        ZooKeeper::connect(&address, password, PATIENCE).await.unwrap();
+        ZooKeeper::connect(&address, &[password], PATIENCE).await.unwrap();
         assert_eq!(anonymous.list_children(chroot).await, Err(zk::Error::NoAuth));
+    }
+}
+
+#[tokio::test]
+async fn a_dropped_password_opens_nothing_but_is_not_dropped_while_in_use() {
+    let server = Ensemble::start(1).unwrap();
+    let address = format!("{}/site", server.address());
+    let open = async |passwords: &[&str]| ZooKeeper::connect(&address, passwords, PATIENCE).await;
+    let behind = open(&["old"]).await.unwrap();
+    behind.write("catalog", b"ours", None).await.unwrap();
+    sees(&mut behind.campaign("a"), true).await;
+    open(&["new", "old"]).await.unwrap();
+
+    assert!(matches!(open(&["new"]).await, Err(Error::WrongSecret { .. })));
+    assert!(behind.read("catalog").await.unwrap().is_some());
+
+    behind.close().await;
+    let ahead = open(&["new"]).await.unwrap();
+    open(&["new", "old"]).await.unwrap();
+    assert_eq!(ahead.read("catalog").await.unwrap().unwrap().value, b"ours");
+    let stale = zk::Client::connector().with_auth("digest", b"authbase:old");
+    let stale = stale.connect(&server.address()).await.unwrap();
+    for path in ["/site", "/site/authbase", "/site/authbase/value@catalog"] {
+        assert_eq!(stale.get_data(path).await, Err(zk::Error::NoAuth), "{path}");
     }
 }
 
@@ -166,6 +190,6 @@ async fn our_znodes_are_closed_to_other_passwords() {
 async fn an_unreachable_zookeeper_is_named_in_the_error() {
     let port = Port::reserve().unwrap();
     let address = port.address().to_string();
-    let error = ZooKeeper::connect(&address, "secret", SHORT).await.err().unwrap();
+    let error = ZooKeeper::connect(&address, &["secret"], SHORT).await.err().unwrap();
     assert!(error.to_string().starts_with(&format!("cannot reach ZooKeeper at {address}")));
 }

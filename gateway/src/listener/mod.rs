@@ -51,7 +51,7 @@ pub trait Service: Send + Sync + 'static {
 pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
-    tls: Option<TlsAcceptor>,
+    tls: Option<tls::Reloader>,
     connections_max: usize,
 }
 
@@ -68,7 +68,7 @@ impl Listener {
                  --behind-tls-proxy if a proxy ends TLS"
             )));
         }
-        let tls = tls.map(tls::acceptor).transpose()?;
+        let tls = tls.map(tls::Reloader::new).transpose()?;
         let (socket, address) = listen(address)
             .map_err(|error| StartError(format!("cannot listen on {address}: {error}")))?;
         Ok(Self { socket, address, tls, connections_max: connections_max() })
@@ -82,19 +82,31 @@ impl Listener {
     pub async fn serve<S: Service>(self, service: Arc<S>, stop: impl Future<Output = ()>) {
         let (connections, stopping) = (TaskTracker::new(), CancellationToken::new());
         let mut stop = pin!(stop);
+        let tls = self.tls.as_ref().map(tls::Reloader::current);
+        let mut reloading = pin!(async {
+            match self.tls {
+                Some(reloader) => reloader.follow().await,
+                None => std::future::pending().await,
+            }
+        });
         loop {
             let accepted = tokio::select! {
                 accepted = self.socket.accept() => accepted,
                 () = &mut stop => break,
+                never = &mut reloading => match never {},
             };
             match accepted {
                 Ok((stream, _)) if connections.len() >= self.connections_max => {
-                    self.turn_away(stream, S::ERRORS)
+                    // A TLS caller would not understand the words.
+                    if tls.is_none() {
+                        turn_away(stream, S::ERRORS);
+                    }
                 }
                 Ok((stream, _)) => {
                     // A token of its own, as every poll of one takes its lock.
                     let stopping = stopping.child_token();
-                    connections.spawn(serve(stream, self.tls.clone(), service.clone(), stopping));
+                    let tls = tls.as_ref().map(|current| current.borrow().clone());
+                    connections.spawn(serve(stream, tls, service.clone(), stopping));
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
@@ -110,14 +122,14 @@ impl Listener {
             tracing::warn!(connections = connections.len(), "stopping with requests unanswered");
         }
     }
+}
 
-    fn turn_away(&self, stream: TcpStream, form: ErrorForm) {
-        if let (None, Ok(mut stream)) = (&self.tls, stream.into_std()) {
-            let detail = "the gateway has too many connections";
-            stream
-                .write_all(&connection::last_words(form, StatusCode::SERVICE_UNAVAILABLE, detail))
-                .ok();
-        }
+fn turn_away(stream: TcpStream, form: ErrorForm) {
+    if let Ok(mut stream) = stream.into_std() {
+        let detail = "the gateway has too many connections";
+        stream
+            .write_all(&connection::last_words(form, StatusCode::SERVICE_UNAVAILABLE, detail))
+            .ok();
     }
 }
 

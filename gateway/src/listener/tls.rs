@@ -1,30 +1,85 @@
-//! Loads the certificate that callers see.
+//! The certificate that callers see, which follows its files.
 
+use std::convert::Infallible;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use crate::{StartError, TlsFiles};
 
-pub fn acceptor(files: &TlsFiles) -> Result<TlsAcceptor, StartError> {
-    let (cert, key) = (files.cert.display(), files.key.display());
-    let read = |path: &std::path::Path| {
-        let pem = std::fs::read_to_string(path);
-        let pem =
-            pem.map_err(|e| StartError(format!("cannot read {} as PEM: {e}", path.display())))?;
-        Ok(pem.trim_start_matches('\u{feff}').to_owned())
+const REREAD_PERIOD: Duration = Duration::from_secs(1);
+
+/// The text of the chain and of the key, or why one cannot be read.
+type Pem = [Result<String, String>; 2];
+
+pub struct Reloader {
+    files: TlsFiles,
+    seen: Pem,
+    current: watch::Sender<TlsAcceptor>,
+    hangup: Signal,
+}
+
+impl Reloader {
+    pub fn new(files: &TlsFiles) -> Result<Self, StartError> {
+        let seen = read(files);
+        let current = watch::Sender::new(acceptor(files, seen.clone())?);
+        let hangup = signal(SignalKind::hangup())
+            .map_err(|error| StartError(format!("cannot handle SIGHUP: {error}")))?;
+        Ok(Self { files: files.clone(), seen, current, hangup })
+    }
+
+    pub fn current(&self) -> watch::Receiver<TlsAcceptor> {
+        self.current.subscribe()
+    }
+
+    /// Files that do not make a pair, as when only one is replaced yet, leave the last pair in use.
+    pub async fn follow(mut self) -> Infallible {
+        loop {
+            timeout(REREAD_PERIOD, self.hangup.recv()).await.ok();
+            let files = self.files.clone();
+            match spawn_blocking(move || read(&files)).await {
+                Ok(pem) if pem != self.seen => self.seen = pem,
+                _ => continue,
+            }
+            match acceptor(&self.files, self.seen.clone()) {
+                Ok(acceptor) => {
+                    self.current.send_replace(acceptor);
+                    tracing::info!(file = %self.files.cert.display(), "loaded a new certificate");
+                }
+                Err(error) => tracing::warn!("{error}; keeping the certificate in use"),
+            }
+        }
+    }
+}
+
+fn read(files: &TlsFiles) -> Pem {
+    let read = |path: &Path| match std::fs::read_to_string(path) {
+        Ok(pem) => Ok(pem.trim_start_matches('\u{feff}').to_owned()),
+        Err(error) => Err(format!("cannot read {} as PEM: {error}", path.display())),
     };
+    [read(&files.cert), read(&files.key)]
+}
+
+fn acceptor(files: &TlsFiles, [cert_pem, key_pem]: Pem) -> Result<TlsAcceptor, StartError> {
+    let (cert, key) = (files.cert.display(), files.key.display());
+    let (cert_pem, key_pem) = (cert_pem.map_err(StartError)?, key_pem.map_err(StartError)?);
     // The parser's own errors quote lines of the file, which may be the key's.
     let chain: Option<Vec<_>> =
-        CertificateDer::pem_slice_iter(read(&files.cert)?.as_bytes()).map(Result::ok).collect();
+        CertificateDer::pem_slice_iter(cert_pem.as_bytes()).map(Result::ok).collect();
     let chain = chain
         .filter(|chain| !chain.is_empty())
         .ok_or_else(|| StartError(format!("{cert} does not hold a PEM certificate")))?;
-    let private_key = PrivateKeyDer::from_pem_slice(read(&files.key)?.as_bytes())
+    let private_key = PrivateKeyDer::from_pem_slice(key_pem.as_bytes())
         .map_err(|_| StartError(format!("{key} does not hold an unencrypted PEM private key")))?;
     let mut config = ServerConfig::builder_with_provider(default_provider().into())
         .with_safe_default_protocol_versions()
