@@ -6,6 +6,7 @@ use std::str::FromStr;
 use authbase_model::{Record, RecordQuery, Stamp};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::layout::{BORN, LOGIN_EVENT};
@@ -13,7 +14,7 @@ use crate::{Accounts, Error, Time, User, UserId};
 
 pub(crate) const NOTE_FORMAT: u8 = 1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Method {
     TwoStep,
@@ -22,7 +23,7 @@ pub enum Method {
 }
 
 /// How the password check went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PasswordOutcome {
     Success,
@@ -49,7 +50,7 @@ pub(crate) mod verdict {
     pub const FAILED_AND_LOCKED: &[u8] = b"F";
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     Allowed,
@@ -77,7 +78,7 @@ pub(crate) struct Note<'a> {
     pub at_ms: Option<i64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LockoutPolicy {
     pub lockout_failures: u32,
     pub lockout_seconds: u64,
@@ -122,7 +123,7 @@ impl FromStr for EventId {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Event {
     pub event_id: EventId,
     pub user: UserId,

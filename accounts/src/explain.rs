@@ -1,6 +1,7 @@
 //! Tells an operator why an account is being refused.
 
 use authbase_model::Stamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{Account, Accounts, Error, Event, Time, UserId};
@@ -8,7 +9,7 @@ use crate::{Account, Accounts, Error, Event, Time, UserId};
 /// How far back to look for the last refusal.
 const RECENT_EVENTS: u32 = 100;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Explanation {
     pub id: UserId,
     /// Whether the right password, with a code if one is needed, would log in now.
@@ -18,7 +19,7 @@ pub struct Explanation {
     pub last_refusal: Option<Event>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Obstacle {
     pub code: &'static str,
     pub detail: String,

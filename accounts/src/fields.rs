@@ -5,6 +5,7 @@ use std::hash::Hash;
 
 use authbase_model::Family;
 use authbase_password::{PasswordHash, check_new_password};
+use schemars::JsonSchema;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
@@ -22,8 +23,9 @@ pub const GROUPS_BYTES_MAX: usize = 8 << 10;
 pub type Attributes = BTreeMap<String, Option<BTreeMap<String, Option<AttributeValue>>>>;
 
 /// Each field is left alone (`None`), removed (`Some(None)`) or set.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(description = "A field left out stays as it is, and null removes it.")]
 pub struct UserEdit {
     #[serde(deserialize_with = "present")]
     pub disabled: Option<Option<bool>>,

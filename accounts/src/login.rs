@@ -3,6 +3,7 @@
 use authbase_model::Compare::Equal;
 use authbase_model::{Condition, Mutation, MutationBuilder, Op, Outcome};
 use authbase_password::{PasswordHash, check_new_password};
+use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::time::{Instant, sleep_until};
 
@@ -30,7 +31,7 @@ pub struct Attempt<'a> {
 }
 
 /// The store's answer to the second half of a two-step login.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Verdict {
     pub allowed: bool,
     /// An unknown user has no event.
@@ -82,7 +83,8 @@ impl Accounts {
                 totp_step: None,
             });
             let mutation = self.mutation(claim, proof.ok_or(Finding::WrongPassword), attempt);
-            if let Some(outcome) = self.write(&name, attempt.request, mutation.build()).await? {
+            let mutation = mutation.terse().build();
+            if let Some(outcome) = self.write(&name, attempt.request, mutation).await? {
                 return Ok(verdict(name, outcome));
             }
         }

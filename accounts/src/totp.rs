@@ -6,6 +6,7 @@ use authbase_model::{Mutation, Op};
 use data_encoding::BASE32_NOPAD;
 use hmac::{Hmac, KeyInit, Mac};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use schemars::JsonSchema;
 use serde::Serialize;
 use sha1::Sha1;
 use subtle::ConstantTimeEq;
@@ -18,7 +19,7 @@ const STEP_MS: i64 = 30_000;
 const SEED_BYTES: usize = 20;
 
 /// The only reply that ever shows a seed.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Enrolment {
     /// Base32.
     pub secret: String,

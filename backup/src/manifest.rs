@@ -3,6 +3,7 @@
 use authbase_accounts::Time;
 use authbase_model::{KeyRange, Table};
 use authbase_router::Load;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
@@ -25,8 +26,9 @@ pub struct Manifest {
 }
 
 /// What it takes to create a table again.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Layout {
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub schema: Table,
     /// Stored keys, in hex.
     pub split_at: Vec<String>,

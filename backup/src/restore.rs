@@ -15,6 +15,7 @@ use authbase_model::{
 };
 use authbase_router::admin_api::{self, AdminRequest};
 use authbase_router::{Router, StoreError, new_request_id};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
@@ -25,7 +26,7 @@ const NOTICE: Duration = Duration::from_secs(1);
 const MARK_FORMAT: u32 = 1;
 const ID_BYTES_MAX: usize = 64;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Begin {
     /// The manifest's ID.

@@ -4,6 +4,7 @@ use authbase_backup::restore::Target;
 use authbase_backup::{page, source};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::body::BODY_BYTES_MAX;
@@ -15,16 +16,16 @@ use crate::reply::{self, Reply};
 const OPEN_DURING_RESTORE: [&str; 5] =
     ["/v1/restore", "/v1/cluster", "/v1/regions", "/v1/servers", "/metrics"];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct PageQuery {
+pub struct PageQuery {
     attempt: String,
     table: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Finish {
+pub struct Finish {
     backup: String,
     attempt: String,
 }

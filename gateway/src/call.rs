@@ -9,6 +9,7 @@ use http::header::{HOST, IF_MATCH, IF_NONE_MATCH, ORIGIN};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use percent_encoding::percent_decode_str;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -30,7 +31,7 @@ pub struct Call {
 }
 
 /// The body of a request that takes no fields.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NoFields {}
 
@@ -102,6 +103,10 @@ pub fn parse_query<'a, T: Deserialize<'a>>(parts: &'a Parts) -> Result<T, Proble
 }
 
 impl Call {
+    pub fn app(&self) -> &Arc<App> {
+        &self.app
+    }
+
     pub fn accounts(&self) -> &Accounts {
         &self.app.accounts
     }
@@ -136,7 +141,7 @@ impl Call {
     /// An empty body counts as `{}`.
     pub async fn json<T: DeserializeOwned>(&mut self) -> Result<T, Problem> {
         let body = self.body(BODY_BYTES_MAX).await?;
-        let json = match body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii() {
+        let json = match body::json_text(&body) {
             b"" => b"{}",
             json @ [b'{', ..] => json,
             // Serde would take an array for the fields in order, and quote a string.

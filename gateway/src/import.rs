@@ -3,15 +3,16 @@
 use authbase_accounts::import::BATCH_BYTES_MAX;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::call::Call;
 use crate::problem::Problem;
 use crate::reply::{self, Reply};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Page {
+pub struct Page {
     /// The last ID of the page before.
     after: Option<String>,
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use authbase_password::PasswordHash;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Account, Accounts, Error, UserId};
@@ -10,14 +11,14 @@ use crate::{Account, Accounts, Error, UserId};
 const PAGE_ROWS: usize = 50_000;
 
 /// Of one page of accounts.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Census {
     /// `none` counts the accounts with no password.
     pub schemes: BTreeMap<String, SchemeCount>,
     pub next: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct SchemeCount {
     pub accounts: u64,
     /// Weaker than a new hash, so due for an upgrade.

@@ -9,6 +9,7 @@ use authbase_model::Compare::Equal;
 use authbase_model::{Column, Condition, Mutation, Op, Write};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::record::Record;
@@ -27,7 +28,7 @@ const ROWS_AT_ONCE: usize = 256;
 /// Few, so that logins do not queue behind an import for the hashing pool.
 const HASHES_AT_ONCE: usize = 2;
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Mode {
     pub dry_run: bool,
@@ -36,7 +37,7 @@ pub struct Mode {
     pub allow_short_passwords: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Counts {
     pub imported: u64,
     /// Left alone, as the account exists.
@@ -53,7 +54,7 @@ impl AddAssign for Counts {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct BatchReport {
     #[serde(flatten)]
     pub counts: Counts,

@@ -10,6 +10,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use authbase_model::{Mutation, Op, Outcome, Stamp};
 use authbase_router::FeedUpdate;
+use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
@@ -26,7 +27,7 @@ pub(crate) const CLOCK_MARGIN: Duration = Duration::from_secs(3600);
 const PRUNE_PERIOD: Duration = Duration::from_secs(600);
 
 /// What a one-step login answers.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Session {
     pub user: UserId,
     pub session: String,

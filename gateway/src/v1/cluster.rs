@@ -4,6 +4,7 @@ use authbase_router::admin_api::{AdminReply, AdminRequest, SplitAt};
 use authbase_rpc::RegionId;
 use bytes::Bytes;
 use http::StatusCode;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::tables::TableView;
@@ -11,28 +12,29 @@ use crate::call::{Call, NoFields};
 use crate::problem::Problem;
 use crate::reply::{self, Reply};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct RegionsQuery {
+pub struct RegionsQuery {
     table: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Split {
+#[schemars(extend("examples" = [{"at": "m"}]))]
+pub struct Split {
     at: Option<String>,
     at_hex: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Merge {
+pub struct Merge {
     with: RegionId,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Move {
+pub struct Move {
     from: String,
     to: String,
 }

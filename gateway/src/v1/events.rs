@@ -3,6 +3,7 @@
 use authbase_accounts::{Error, Event, EventId};
 use authbase_model::Stamp;
 use http::StatusCode;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{bad_cursor, page_rows};
@@ -10,16 +11,17 @@ use crate::call::Call;
 use crate::problem::Problem;
 use crate::reply::{self, Reply};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct HistoryQuery {
+pub struct HistoryQuery {
     #[serde(default)]
     after: String,
+    #[schemars(with = "Option<u32>", range(min = 1, max = super::PAGE_ROWS_MAX))]
     limit: Option<String>,
 }
 
-#[derive(Serialize)]
-struct History {
+#[derive(Serialize, JsonSchema)]
+pub struct History {
     events: Vec<Event>,
     next: Option<EventId>,
 }

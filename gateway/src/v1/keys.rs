@@ -2,21 +2,22 @@
 
 use authbase_accounts::{ApiKey, Scope};
 use http::StatusCode;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::call::Call;
 use crate::problem::Problem;
 use crate::reply::{self, Reply};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct KeyRequest {
+pub struct KeyRequest {
     name: String,
     scopes: Vec<Scope>,
 }
 
-#[derive(Serialize)]
-struct KeyList {
+#[derive(Serialize, JsonSchema)]
+pub struct KeyList {
     keys: Vec<ApiKey>,
 }
 

@@ -2,15 +2,17 @@
 
 use authbase_accounts::{Attempt, PasswordOutcome, Secret, Time};
 use http::StatusCode;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::call::Call;
+use crate::monitor::logins::{ONE_STEP, TWO_STEP};
 use crate::problem::Problem;
 use crate::reply::{self, Reply};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct CheckedLogin {
+pub struct CheckedLogin {
     outcome: PasswordOutcome,
     credential_version: Option<i64>,
     source: Option<String>,
@@ -18,18 +20,19 @@ struct CheckedLogin {
     totp: Option<Secret>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Login {
+#[schemars(extend("examples" = [{"user": "ada", "password": "correct horse battery staple"}]))]
+pub struct Login {
     user: String,
     password: Secret,
     source: Option<String>,
     totp: Option<Secret>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct PasswordChange {
+pub struct PasswordChange {
     old: Secret,
     new: Secret,
     source: Option<String>,
@@ -45,13 +48,15 @@ pub async fn record(mut call: Call) -> Result<Reply, Problem> {
         })?),
     };
     let attempt = Attempt { at, ..attempt(&call, &source, &totp)? };
-    let verdict = call.accounts().record_login(call.user_id()?, matched, attempt).await?;
+    let verdict = call.accounts().record_login(call.user_id()?, matched, attempt).await;
+    let verdict = TWO_STEP.count(verdict, |verdict| verdict.allowed)?;
     Ok(reply::json(StatusCode::OK, &verdict))
 }
 
 pub async fn log_in(mut call: Call) -> Result<Reply, Problem> {
     let Login { user, password, source, totp } = call.json().await?;
-    let session = call.accounts().log_in(&user, password, attempt(&call, &source, &totp)?).await?;
+    let session = call.accounts().log_in(&user, password, attempt(&call, &source, &totp)?).await;
+    let session = ONE_STEP.count(session, Option::is_some)?;
     Ok(reply::json(StatusCode::OK, &session.ok_or_else(refused)?))
 }
 

@@ -8,6 +8,7 @@ use http::header::COOKIE;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use http_body_util::Either;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::app::App;
@@ -21,9 +22,10 @@ const USER: HeaderName = HeaderName::from_static("x-auth-user");
 const GROUPS: HeaderName = HeaderName::from_static("x-auth-groups");
 
 /// A misspelt parameter is refused, as ignoring it would let everyone in.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct AuthorizeQuery {
+pub struct AuthorizeQuery {
+    #[schemars(example = &"staff")]
     group: Option<String>,
 }
 

@@ -4,6 +4,7 @@ use authbase_accounts::USERS_TABLE;
 use authbase_model::{Family, Table};
 use authbase_router::admin_api::{AdminRequest, Layout};
 use http::StatusCode;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cluster::{ask_master, stored_key};
@@ -13,15 +14,15 @@ use crate::reply::{self, Reply};
 
 const REGIONS_MAX: u16 = 256;
 
-#[derive(Serialize)]
-pub(super) struct TableView {
+#[derive(Serialize, JsonSchema)]
+pub struct TableView {
     name: String,
     hash_prefix: bool,
     internal: bool,
     families: Vec<FamilyView>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct FamilyView {
     name: String,
@@ -29,9 +30,10 @@ struct FamilyView {
     ttl_seconds: Option<u64>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct NewTable {
+#[schemars(extend("examples" = [{"name": "devices", "families": [{"name": "seen"}]}]))]
+pub struct NewTable {
     name: String,
     families: Vec<FamilyView>,
     hash_prefix: Option<bool>,
@@ -40,9 +42,9 @@ struct NewTable {
     split_at_hex: Option<Vec<String>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Alteration {
+pub struct Alteration {
     families: Vec<FamilyView>,
     drop_families: Vec<String>,
 }

@@ -2,15 +2,16 @@
 
 use authbase_accounts::Secret;
 use http::StatusCode;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::call::{Call, NoFields};
 use crate::problem::Problem;
 use crate::reply::{self, Reply};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Confirmation {
+pub struct Confirmation {
     code: Secret,
 }
 

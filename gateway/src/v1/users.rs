@@ -6,6 +6,7 @@ use authbase_accounts::{
 };
 use http::header::{ETAG, IF_MATCH, IF_NONE_MATCH};
 use http::{HeaderMap, HeaderValue, StatusCode};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{bad_cursor, page_rows};
@@ -16,31 +17,32 @@ use crate::reply::{self, Reply};
 /// A page ends early once it is this large.
 const PAGE_BYTES: usize = 4 << 20;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct ListQuery {
+pub struct ListQuery {
     #[serde(default)]
     prefix: String,
     #[serde(default)]
     after: String,
+    #[schemars(with = "Option<u32>", range(min = 1, max = super::PAGE_ROWS_MAX))]
     limit: Option<String>,
 }
 
 /// It holds nothing that the caller did not send, as `write` does not imply `read`.
-#[derive(Serialize)]
-struct EditedUser {
+#[derive(Serialize, JsonSchema)]
+pub struct EditedUser {
     id: UserId,
     version: i64,
     credential: CredentialVersion,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct CredentialVersion {
     version: i64,
 }
 
-#[derive(Serialize)]
-struct Status {
+#[derive(Serialize, JsonSchema)]
+pub struct Usability {
     usable: bool,
 }
 
@@ -103,7 +105,7 @@ pub async fn explain(call: Call) -> Result<Reply, Problem> {
 pub async fn status(call: Call) -> Result<Reply, Problem> {
     let user = call.accounts().find(call.user_id()?).await?;
     let usable = user.is_some_and(|user| Account::read(&user.row).is_usable(Time::now()));
-    Ok(reply::json(StatusCode::OK, &Status { usable }))
+    Ok(reply::json(StatusCode::OK, &Usability { usable }))
 }
 
 fn secrets(call: &Call) -> Secrets {
