@@ -62,6 +62,7 @@ bench: build modules ## Measure authbase and its peers, into target/bench
 	$(RELEASE)/authbase-bench login
 	$(RELEASE)/authbase-bench peers
 	$(RELEASE)/authbase-bench modules
+	$(RELEASE)/authbase-bench import
 	$(RELEASE)/authbase-bench backup
 	$(RELEASE)/authbase-bench hbase
 	$(RELEASE)/authbase-bench exchange

@@ -1,6 +1,7 @@
 //! What plugs into the store: the C library, the PAM module and the proxies' configurations.
 
 mod library;
+mod package;
 mod pam;
 mod proxies;
 
