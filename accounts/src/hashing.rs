@@ -17,6 +17,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::{Error, Secret};
 
+/// The name of the pool's threads, which outlive a panic.
+pub const HASHING_THREAD: &str = "hashing";
 const WORKERS_MAX: usize = 64;
 const QUEUE_PER_WORKER: usize = 128;
 /// By then the caller has probably given up.
@@ -83,9 +85,13 @@ impl HashingPool {
         let pool = Self { shared: Arc::default(), queue_max, typical_micros: 0.into() };
         for _ in 0..workers {
             let shared = pool.shared.clone();
-            std::thread::Builder::new().name("hashing".into()).spawn(move || work(&shared))?;
+            std::thread::Builder::new().name(HASHING_THREAD.into()).spawn(move || work(&shared))?;
         }
         Ok(pool)
+    }
+
+    pub fn queue(&self) -> (usize, usize) {
+        (self.shared.queue.lock().jobs.len(), self.queue_max)
     }
 
     pub async fn hash(&self, password: Secret) -> Result<Secret, Error> {

@@ -11,7 +11,7 @@ use authbase_router::{Router, StoreError, new_request_id};
 use crate::layout::{PROFILE, STATE};
 use crate::secret::random_bytes;
 use crate::sessions::CLOCK_MARGIN;
-use crate::{Config, keys};
+use crate::{Config, audit, keys};
 
 pub const USERS_TABLE: &str = "users";
 pub const KEYS_TABLE: &str = "_keys";
@@ -37,6 +37,7 @@ pub enum OpenError {
 pub(crate) struct Tables {
     pub users: Arc<Table>,
     pub keys: Arc<Table>,
+    pub audit: Arc<Table>,
     pub session_key: Vec<u8>,
 }
 
@@ -77,7 +78,9 @@ pub(crate) async fn open(router: &Router, config: &Config) -> Result<Tables, Ope
         .map_err(OpenError::Fatal)?;
     let keys = find_or_create(router, internal(KEYS_TABLE, &[keys::FAMILY])).await?;
     let secrets = find_or_create(router, internal(SESSION_KEY_TABLE, &[STATE])).await?;
-    Ok(Tables { users, keys, session_key: session_key(router, &secrets).await? })
+    let audit = Table { record_days: audit::RETENTION_DAYS, ..internal(audit::TABLE, &[STATE]) };
+    let audit = find_or_create(router, audit).await?;
+    Ok(Tables { users, keys, audit, session_key: session_key(router, &secrets).await? })
 }
 
 fn internal(name: &str, families: &[&str]) -> Table {

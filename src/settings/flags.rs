@@ -39,8 +39,9 @@ pub struct ServeFlags {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub config: Option<PathBuf>,
     /// Where to serve HTTP. Any address but loopback needs TLS or --behind-tls-proxy
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7878", value_parser = parse_address)]
-    pub listen: SocketAddr,
+    /// [default: 127.0.0.1:7878, or any free port there without the role gateway]
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    pub listen: Option<SocketAddr>,
     /// Where to speak HBase's REST protocol, under the same rule for TLS
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     pub hbase_listen: Option<SocketAddr>,

@@ -3,7 +3,7 @@
 mod file;
 mod flags;
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -13,6 +13,8 @@ use authbase_rpc::Role;
 
 pub use self::flags::ServeFlags;
 use crate::exit::usage;
+
+const GATEWAY_PORT: u16 = 7878;
 
 pub struct ServeSettings {
     pub data: PathBuf,
@@ -61,9 +63,11 @@ impl ServeFlags {
         if self.hbase_listen.is_some() && !self.roles.contains(&Role::Gateway) {
             return usage("--hbase-listen needs the role gateway");
         }
+        // Other roles share a host with a gateway, and with each other, and must leave it its port.
+        let port = if self.roles.contains(&Role::Gateway) { GATEWAY_PORT } else { 0 };
         Ok(ServeSettings {
             data,
-            listen: self.listen,
+            listen: self.listen.unwrap_or((Ipv4Addr::LOCALHOST, port).into()),
             hbase_listen: self.hbase_listen,
             tls,
             behind_tls_proxy: self.behind_tls_proxy.unwrap_or(false),
