@@ -43,7 +43,7 @@ async fn call_all(router: &Router, call: Call) -> Vec<(ServerId, Reply)> {
         Ok(Ok(Response::Worker(reply))) => Some((worker, decode(&reply).ok()?)),
         _ => None,
     };
-    let calls: Vec<_> = peers.answering(Role::Master).into_iter().map(|it| ask(it)).collect();
+    let calls: Vec<_> = peers.answering(Role::Master).into_iter().map(&ask).collect();
     join_all(calls).await.into_iter().flatten().collect()
 }
 

@@ -26,9 +26,9 @@ const STORE_FAILURES_TOLERATED: u32 = 8;
 
 /// Until it is dropped.
 pub async fn run(worker: Arc<Worker>, name: String) {
-    let mut wakes = worker.wakes.subscribe();
+    let (mut wakes, mut has_held) = (worker.wakes.subscribe(), false);
     loop {
-        let pause = match hold(&worker, &name, &mut wakes).await {
+        let pause = match hold(&worker, &name, &mut wakes, &mut has_held).await {
             Ok(()) => LOOK_PERIOD,
             Err(Error::Fenced) => continue,
             Err(error) => {
@@ -41,16 +41,24 @@ pub async fn run(worker: Arc<Worker>, name: String) {
 }
 
 /// Returns `Ok` only if there is no such task.
-async fn hold(worker: &Arc<Worker>, name: &str, wakes: &mut watch::Receiver<()>) -> Result<()> {
+async fn hold(
+    worker: &Arc<Worker>,
+    name: &str,
+    wakes: &mut watch::Receiver<()>,
+    has_held: &mut bool,
+) -> Result<()> {
     let Some(store) = Store::find(&worker.router).await? else { return Ok(()) };
     let Some(task) = store.task(name).await? else { return Ok(()) };
-    if task.worker != Some(worker.id()) && !worker.is_assigned(name).await? {
+    // The assignment that started this runner is good for one claim, even if the coordinator has
+    // gone since.
+    if *has_held && task.worker != Some(worker.id()) && !worker.is_assigned(name).await? {
         return Err(Error::failed("it is assigned to another worker"));
     }
     let mut runner = Runner {
         lease: Lease::claim(worker.clone(), store.clone(), task).await?,
         store_failures: 0,
     };
+    *has_held = true;
     let held = (runner.lease.task.id, runner.lease.task.epoch);
     loop {
         // A slow source would keep a run from ever noticing that it has been paused.

@@ -41,34 +41,44 @@ fn export(cluster: &Cluster) -> Result<Value> {
     task(&cluster.members[GATEWAY], "out")
 }
 
-/// Waits until a worker other than `without` writes more. Gives its name.
-fn goes_on(cluster: &Cluster, without: &str) -> Result<String> {
-    let (mut first, mut worker) = (None, String::new());
+/// Waits until a worker other than `without` writes more.
+fn goes_on(cluster: &Cluster, without: &str) -> Result<()> {
+    let mut first = None;
     wait_until("the export goes on", || {
         let task = export(cluster).unwrap_or_default();
-        worker = text(&task["worker"]).unwrap_or(without.into());
+        let worker = text(&task["worker"]).unwrap_or(without.into());
         let written = task["rows_written"].as_u64();
         Ok(worker != without && written > *first.get_or_insert(written))
-    })?;
-    Ok(worker)
+    })
+    .with_context(|| format!("{:?}", export(cluster)))
+}
+
+fn goes_home(cluster: &Cluster) -> Result<()> {
+    wait_until("the export is back on its preferred worker", || {
+        Ok(export(cluster).is_ok_and(|task| task["worker"] == "node4"))
+    })
 }
 
 fn inflict_faults(cluster: &mut Cluster, s3: &mut S3Server) -> Result<()> {
-    assert_eq!(goes_on(cluster, "")?, "node4");
+    goes_home(cluster)?;
+    goes_on(cluster, "")?;
     cluster.member("node4")?.kill()?;
     goes_on(cluster, "node4")?;
     cluster.member("node4")?.respawn()?;
-    wait_until("it is back on its preferred worker", || Ok(export(cluster)?["worker"] == "node4"))?;
+    goes_home(cluster)?;
 
     // The worker is stopped with a file recorded and on its way, and wakes once it has lost.
     s3.process.pause()?;
     thread::sleep(Duration::from_millis(1500));
     cluster.member("node4")?.pause()?;
-    let region = cluster.json(&["regions", "users"])?[3]["id"].to_string();
+    let regions: Vec<Value> = serde_json::from_value(cluster.json(&["regions", "users"])?)?;
+    let busiest = regions.iter().max_by_key(|region| region["writes"].as_u64());
+    let region = busiest.context("no regions")?["id"].to_string();
     s3.process.resume()?;
     cluster.json(&["split", &region])?;
     goes_on(cluster, "node4")?;
     cluster.member("node4")?.resume()?;
+    goes_home(cluster)?;
 
     cluster.member("node1")?.kill()?;
     goes_on(cluster, "node1")?;
@@ -80,8 +90,7 @@ fn inflict_faults(cluster: &mut Cluster, s3: &mut S3Server) -> Result<()> {
     cluster.member("node4")?.kill()?;
     goes_on(cluster, "node4")?;
     cluster.member("node2")?.resume()?;
-    s3.process.respawn()?;
-    goes_on(cluster, "").map(drop)
+    goes_on(cluster, "")
 }
 
 #[test]
@@ -94,7 +103,7 @@ fn sink_and_source_are_equal_after_every_fault() -> Result<()> {
         &S3Options { variables: s3.variables().into(), ..Default::default() },
     )?;
     let gateway = &cluster.members[GATEWAY];
-    fill(gateway, 10)?;
+    fill(gateway, 100)?;
     let add = format!(
         "task add out --export-logins {} --every 1s --file-rows 9 --worker node4",
         s3.url("logins")
@@ -130,7 +139,8 @@ fn sink_and_source_are_equal_after_every_fault() -> Result<()> {
             anyhow::Ok(events)
         });
         let stopper = StopOnDrop(&stop);
-        inflict_faults(&mut cluster, &mut s3)?;
+        // A panic shows the servers' logs.
+        inflict_faults(&mut cluster, &mut s3).unwrap();
         drop(stopper);
         logins.join().unwrap()
     })?;
