@@ -16,7 +16,7 @@ use crate::support::{Api, BINARY, PASSWORD, admin, run, store};
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/formats");
 
 fn fixtures() -> Result<Vec<PathBuf>> {
-    Ok(fs::read_dir(FIXTURES)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?)
+    fs::read_dir(FIXTURES)?.map(|entry| Ok(entry?.path())).collect()
 }
 
 fn unpack(fixture: &Path, part: &str, folder: &Path) -> Result<()> {
