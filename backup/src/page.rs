@@ -35,7 +35,9 @@ pub fn decode(page: &[u8]) -> Result<Load, Malformed> {
             && Row::from_bytes(row.as_bytes().clone()).is_ok()
     };
     let is_whole = load.rows.iter().all(|row| is_sound(&row.key, &row.row))
-        && load.records.iter().all(|(_, record)| is_sound(&record.key, &record.cells));
+        && load.records.iter().all(|(_, record)| {
+            is_sound(&record.key, &record.cells) && record.stamp.0 <= i64::MAX as u64
+        });
     is_whole.then_some(load).ok_or(Malformed)
 }
 

@@ -31,7 +31,7 @@ const ID_BYTES_MAX: usize = 64;
 pub struct Begin {
     /// The manifest's ID.
     pub backup: String,
-    /// Random. A new attempt shuts the earlier ones out, so their pages cannot land late.
+    /// Random. A new attempt shuts the earlier ones out.
     pub attempt: String,
     pub tables: Vec<Layout>,
 }

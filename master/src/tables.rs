@@ -32,8 +32,9 @@ fn ranges(layout: Layout) -> Result<Vec<KeyRange>, Fault> {
         _ => return Err(rejected(format!("a table starts with 1 to {REGIONS_MAX} regions"))),
     };
     cuts.sort();
+    // A stored key is one byte longer under the hash prefix.
     if !cuts.is_sorted_by(|a, b| a < b)
-        || cuts.iter().any(|cut| !(1..=KEY_BYTES_MAX).contains(&cut.len()))
+        || cuts.iter().any(|cut| !(1..=KEY_BYTES_MAX + 1).contains(&cut.len()))
     {
         return Err(rejected(format!("split keys must differ, and be 1 to {KEY_BYTES_MAX} bytes")));
     }

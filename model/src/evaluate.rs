@@ -28,6 +28,8 @@ pub struct Effect<'a> {
     /// The new row, unless it is unchanged.
     pub row: Option<Row>,
     pub returned: Row,
+    /// The answer leaves `returned` out.
+    pub is_terse: bool,
     pub records: Vec<NewRecord<'a>>,
 }
 
@@ -57,6 +59,7 @@ pub fn evaluate<'a>(
         match part? {
             Part::Return(column) => returns.push(column),
             Part::Note(bytes) => note = bytes,
+            Part::Terse => effect.is_terse = true,
             Part::Case { conditions, ops } if effect.case.is_none() => {
                 if draft.satisfies(conditions)? {
                     effect.case = Some(u8::try_from(cases_seen).map_err(|_| Refusal::Malformed)?);

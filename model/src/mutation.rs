@@ -113,6 +113,7 @@ pub(crate) enum Part<'a> {
     },
     Return(Column<'a>),
     Note(#[serde(serialize_with = "as_bytes")] &'a [u8]),
+    Terse,
 }
 
 /// Cheap to clone. The default has no cases: it changes nothing, but under a request ID already
@@ -166,6 +167,12 @@ impl MutationBuilder {
     /// Cells to answer with, as they are afterwards. Answers are stored: ask for no secret.
     pub fn returning(mut self, columns: &[Column<'_>]) -> Self {
         columns.iter().for_each(|&column| encode(&Part::Return(column), &mut self.parts));
+        self
+    }
+
+    /// Leaves the returned cells to side records alone. An answer is held in memory for a minute.
+    pub fn terse(mut self) -> Self {
+        encode(&Part::Terse, &mut self.parts);
         self
     }
 

@@ -128,7 +128,7 @@ pub struct RecordPage {
     pub stopped_at: Option<RecordPosition>,
 }
 
-/// Rows and records put as they are, replacing what is there. Keys are row keys.
+/// Rows and records put as they are, except for rows that exist. Keys are row keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Load {
     pub rows: Vec<ScannedRow>,

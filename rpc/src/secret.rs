@@ -51,7 +51,7 @@ impl ClusterSecret {
 
     pub fn read(path: &Path) -> Result<Self, SecretError> {
         let text = fs::read_to_string(path).map_err(|e| SecretError::Read(path.into(), e))?;
-        let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+        let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
         let lines: Vec<_> = lines.filter(|line| !line.is_empty()).collect();
         // A comment must never become a secret that somebody can guess.
         let is_prose = |line: &&str| line.starts_with('#') || line.contains(char::is_whitespace);

@@ -132,6 +132,11 @@ impl Index {
         Ok(Some((index, entry)))
     }
 
+    pub fn bytes_of(&self, region: RegionId) -> u64 {
+        let places = self.entries.get(&region).into_iter().flat_map(BTreeMap::values);
+        places.map(|place| u64::from(place.bytes)).sum()
+    }
+
     pub fn last_index(&self, region: RegionId) -> Option<u64> {
         Some(*self.entries.get(&region)?.last_key_value()?.0)
     }

@@ -90,6 +90,10 @@ impl Log {
         Ok((entries, bytes))
     }
 
+    pub fn bytes_of(&self, region: RegionId) -> u64 {
+        self.shared.index.read().bytes_of(region)
+    }
+
     pub fn last_entry<T: DeserializeOwned>(&self, region: RegionId) -> Result<Option<T>, Failure> {
         let last = self.shared.index.read().last_index(region);
         last.map_or(Ok(None), |last| Ok(self.entries(region, last..u64::MAX, 1)?.0.pop()))

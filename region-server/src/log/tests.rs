@@ -67,9 +67,11 @@ async fn filled() -> tempfile::TempDir {
 #[tokio::test]
 async fn any_altered_byte_or_lost_file_is_refused() {
     let folder = filled().await;
-    for path in segments(folder.path()) {
+    for path in segments(folder.path()).into_iter().chain([folder.path().join("HEAD")]) {
         let whole = fs::read(&path).unwrap();
-        for at in (0..64).chain((64..whole.len()).step_by(211)).chain([whole.len() - 1]) {
+        for at in
+            (0..whole.len().min(64)).chain((64..whole.len()).step_by(211)).chain([whole.len() - 1])
+        {
             let mut altered = whole.clone();
             altered[at] ^= 1;
             fs::write(&path, altered).unwrap();
@@ -89,7 +91,7 @@ async fn a_write_torn_by_a_power_cut_is_dropped_and_the_log_goes_on() {
     let whole = fs::read(&last).unwrap();
     fs::write(&last, &whole[..whole.len() - 100]).unwrap();
     // The head file is written only after a sync has finished.
-    fs::remove_file(folder.path().join("HEAD")).unwrap();
+    fs::write(folder.path().join("HEAD"), [1, !1].map(u64::to_be_bytes).concat()).unwrap();
 
     let log = open(folder.path()).unwrap();
     assert_eq!(contents(&log, 1).len(), 19);

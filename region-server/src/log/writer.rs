@@ -10,6 +10,7 @@ use std::thread::JoinHandle;
 
 use authbase_rpc::{RegionId, decode, encode, random_bytes};
 use parking_lot::RwLock;
+use rustix::fs::{Advice, fadvise};
 
 use super::index::{Batch, Index, Key, Record, Segment};
 use super::segment::{FRAME_HEADER_BYTES, SEGMENT_HEADER, Salt, damaged, frames, push_frame};
@@ -72,6 +73,11 @@ fn replay(folder: &Path, index: &mut Index) -> Result<u64, Failure> {
     // The last segment says where the log starts. Earlier files may be half reused.
     let mut first = 1;
     if let Some(&last) = numbers.last() {
+        // A killed process may have left its last frame unsynced. After a sync that failed, the
+        // kernel shows bytes that the disk lacks, until they leave its cache.
+        let file = File::open(segment_path(folder, last))?;
+        file.sync_data()?;
+        fadvise(&file, 0, None, Advice::DontNeed).map_err(std::io::Error::from)?;
         let mut own = Index::default();
         replay_segment(folder, last, &mut own, None)?;
         first = first_segment(&own)?;
@@ -103,29 +109,38 @@ fn replay_segment(
     Ok(last.unwrap_or(0))
 }
 
+fn write_head(head: &File, sequence: u64) -> std::io::Result<()> {
+    head.write_all_at([sequence, !sequence].map(u64::to_be_bytes).as_flattened(), 0)
+}
+
+fn check_length(folder: &Path, found: u64) -> Result<(), Failure> {
+    let head = match fs::read(folder.join(HEAD_FILE)) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
+        head => head?,
+    };
+    let head: Vec<_> = head.as_chunks().0.iter().map(|&word| u64::from_be_bytes(word)).collect();
+    let problem = match head[..] {
+        _ if found == 0 => "is missing".into(),
+        [synced, check] if check == !synced && found >= synced => return Ok(()),
+        [synced, check] if check == !synced => {
+            format!("ends at record {found}, but {synced} had been synced")
+        }
+        _ => format!("has no sound {HEAD_FILE} file"),
+    };
+    Err(damaged(folder, problem))
+}
+
 impl Writer {
     pub fn recover(folder: &Path, create: bool, index: &mut Index) -> Result<Self, Failure> {
         if create {
             fs::create_dir_all(folder)?;
         }
         let sequence = if folder.try_exists()? { replay(folder, index)? } else { 0 };
-        let head = fs::read(folder.join(HEAD_FILE)).unwrap_or_default();
-        let head: Vec<_> =
-            head.as_chunks().0.iter().map(|&word| u64::from_be_bytes(word)).collect();
-        match head[..] {
-            _ if sequence == 0 && !create => return Err(damaged(folder, "is missing")),
-            [synced, check] if check == !synced && sequence < synced => {
-                return Err(damaged(
-                    folder,
-                    format!("ends at record {sequence}, but {synced} had been synced"),
-                ));
-            }
-            _ => {}
+        if !create {
+            check_length(folder, sequence)?;
         }
 
-        // A process that was killed may have left its last frame unsynced.
         let last = index.segments.last_key_value();
-        last.map_or(Ok(()), |(_, segment)| segment.file.sync_data())?;
         let number = last.map_or(1, |(number, _)| number + 1);
         let kept: Vec<_> =
             index.segments.keys().map(|&number| segment_path(folder, number)).collect();
@@ -137,11 +152,13 @@ impl Writer {
                 fs::remove_file(path)?;
             }
         }
+        let head = open_for_writing(&folder.join(HEAD_FILE))?;
+        write_head(&head, sequence).and_then(|()| head.sync_all())?;
         let active = start_segment(folder, number, None, sequence + 1, &values(index))?;
         index.segments.insert(number, Segment { file: active.file.try_clone()?, live_bytes: 0 });
         Ok(Self {
             folder: folder.into(),
-            head: open_for_writing(&folder.join(HEAD_FILE))?,
+            head,
             sequence: sequence + 1,
             active,
             spares: Vec::new(),
@@ -169,10 +186,7 @@ impl Writer {
         file.write_all_at(&self.frame, *end)?;
         file.sync_data()?;
         crate::metrics::SYNCS.record(began.elapsed());
-        self.head.write_all_at(
-            [self.sequence, !self.sequence].map(u64::to_be_bytes).as_flattened(),
-            0,
-        )?;
+        write_head(&self.head, self.sequence)?;
         index.write().apply(
             &self.frame[FRAME_HEADER_BYTES..],
             *number,

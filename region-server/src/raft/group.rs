@@ -106,7 +106,7 @@ impl Group {
             peers,
             log,
             watch: Mutex::default(),
-            flushes: Mutex::default(),
+            flushes: Mutex::new([(applied.map_or(0, |at| at.index), 0)].into()),
         })
     }
 

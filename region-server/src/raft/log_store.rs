@@ -60,7 +60,12 @@ impl State {
 impl LogStore {
     pub fn open(region: RegionId, log: Arc<Log>, alarm: Alarm) -> Result<Self, Failure> {
         let (vote, purged) = (log.get(Key::Vote(region))?, log.get(Key::Purged(region))?);
-        let state = Arc::new(Mutex::new(State { vote, purged, ..State::default() }));
+        let state = Arc::new(Mutex::new(State {
+            vote,
+            purged,
+            appended_bytes: log.bytes_of(region),
+            ..State::default()
+        }));
         Ok(Self { region, log, alarm, state })
     }
 
@@ -74,7 +79,7 @@ impl LogStore {
         self.save_vote(&Vote::new(applied.leader_id.term, applied.leader_id.node_id)).await
     }
 
-    /// Since this process started.
+    /// What the log held at the start, and all since.
     pub fn appended_bytes(&self) -> u64 {
         self.state.lock().appended_bytes
     }

@@ -77,6 +77,7 @@ impl State {
                     .push(record.kind, Record { key, stamp, label, note, cells: cells.clone() });
             }
         }
+        let cells = if effect.is_terse { Row::default() } else { cells };
         let outcome = Outcome { case: effect.case, stamp, cells, replayed: false };
         if let (Some(id), Some(_)) = (write.request, outcome.case) {
             self.answers.insert(id, &outcome, self.meta.clock.age);
@@ -110,8 +111,10 @@ impl State {
         let mut keys = keys.into_iter();
         for (ScannedRow { row, .. }, key) in load.rows.iter().zip(&mut keys) {
             let old = self.row(engine, &key)?;
-            let row = row.adopted_by(&self.meta.table);
-            self.put_row(engine, key, &old, row);
+            // A copy that arrives late must not undo what was written since.
+            if old.is_empty() {
+                self.put_row(engine, key, &old, row.adopted_by(&self.meta.table));
+            }
         }
         for ((kind, Record { stamp, label, note, cells, .. }), key) in load.records.iter().zip(keys)
         {

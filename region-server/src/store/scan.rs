@@ -112,7 +112,7 @@ impl View {
                 let row = Row::from_bytes(stored)?.visible(&self.meta.table, now.millis());
                 let row = if row.is_empty() { row } else { scan.selection.select(&key, row) };
                 if !row.is_empty() {
-                    bytes += row.as_bytes().len();
+                    bytes += key.len() + row.as_bytes().len();
                     page.rows.push(ScannedRow { key: key.clone(), row });
                 }
             }
