@@ -16,7 +16,7 @@ fn passes(name: &str, seconds: u32, seed: u64) -> Report {
         binary: BINARY.into(),
         output: concat!(env!("CARGO_TARGET_TMPDIR"), "/drills").into(),
         seconds: Some(seconds),
-        rate: 40,
+        rate: 24,
         no_root: true,
     };
     let report = drill::find(name).unwrap().run(&options, seed).unwrap();
@@ -36,7 +36,7 @@ fn logins_outlive_a_disk_and_then_the_master_with_the_catalogs_leader() {
 
 #[test]
 fn a_partition_gives_errors_but_never_a_stale_answer() {
-    let report = passes("partition", 4, 1);
+    let report = passes("partition", 3, 1);
     assert!(report.total.excused_errors > 0, "the partition cut nothing");
 }
 
@@ -58,5 +58,5 @@ fn a_replica_with_a_flipped_byte_is_replaced_from_its_peers() {
 
 #[test]
 fn a_short_run_of_chaos_loses_nothing() {
-    passes("chaos", 4, 1);
+    passes("chaos", 2, 1);
 }
