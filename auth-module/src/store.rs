@@ -108,7 +108,16 @@ impl Store {
     }
 
     pub fn account_status(&self, user: &str) -> Result<(), Failure> {
-        let usable = verdict(self.client.get(user_path(user, "/status")?), "usable")?;
+        self.check_usable(user_path(user, "/status")?)
+    }
+
+    /// Denies an alias, and any other spelling of the ID.
+    pub fn exact_account_status(&self, id: &str) -> Result<(), Failure> {
+        self.check_usable(user_path(id, "/status?exact=true")?)
+    }
+
+    fn check_usable(&self, path: String) -> Result<(), Failure> {
+        let usable = verdict(self.client.get(path), "usable")?;
         if usable { Ok(()) } else { Err(Kind::Denied.because("the account cannot be used")) }
     }
 

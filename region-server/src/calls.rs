@@ -8,6 +8,7 @@ use authbase_rpc::{Fault, Feed, FeedPosition, RegionCall, Response};
 use bytes::Bytes;
 
 use crate::Failure;
+use crate::bulk_reads::Turn;
 use crate::command::Command;
 use crate::failure::blocking;
 use crate::replica::Replica;
@@ -41,8 +42,9 @@ impl Server {
     async fn serve_bulk(&self, replica: &Replica, call: RegionCall) -> Result<Response, Fault> {
         match call {
             RegionCall::Scan { within, scan, rows_max } => {
+                let turn = self.bulk_reads.turn(scan.selection.filter.is_some()).await;
                 let now = self.health.now();
-                let read = self.read(replica, within, move |view, within| {
+                let read = self.read_in(turn, replica, within, move |view, within| {
                     view.scan(within, &scan, rows_max as usize, now.max(view.meta.clock.last))
                 });
                 read.await.map(Response::Rows)
@@ -75,7 +77,16 @@ impl Server {
         within: KeyRange,
         read: impl FnOnce(&View, &KeyRange) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Fault> {
-        let turn = self.bulk_reads.clone().acquire_owned().await;
+        self.read_in(self.bulk_reads.turn(false).await, replica, within, read).await
+    }
+
+    async fn read_in<T: Send + 'static>(
+        &self,
+        turn: Turn,
+        replica: &Replica,
+        within: KeyRange,
+        read: impl FnOnce(&View, &KeyRange) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Fault> {
         replica.group.confirm_lead().await?;
         let store = replica.store.clone();
         let result = blocking(move || {

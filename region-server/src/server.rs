@@ -17,6 +17,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use crate::Failure;
+use crate::bulk_reads::BulkReads;
 use crate::failure::{Alarm, blocking};
 use crate::health::Health;
 use crate::log::Log;
@@ -26,7 +27,6 @@ use crate::store::{Engine, RegionStore, Staged};
 use crate::transfer::Arrival;
 
 const DEPARTURES_MAX: usize = 4;
-const BULK_READS_MAX: usize = 8;
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Settings {
@@ -57,7 +57,7 @@ pub struct Server {
     pub arrivals: Mutex<HashMap<RegionId, Arrival>>,
     pub arrivals_folder: PathBuf,
     pub departures: Semaphore,
-    pub bulk_reads: Arc<Semaphore>,
+    pub bulk_reads: BulkReads,
 }
 
 impl RegionServer {
@@ -189,7 +189,7 @@ impl Server {
             arrivals: Mutex::default(),
             arrivals_folder,
             departures: Semaphore::new(DEPARTURES_MAX),
-            bulk_reads: Arc::new(Semaphore::new(BULK_READS_MAX)),
+            bulk_reads: BulkReads::default(),
         });
         server.recover().await?;
         Ok(server)

@@ -98,6 +98,19 @@ fn every_kind_of_change_is_recorded_once_with_its_key_and_no_secret() -> Result<
 }
 
 #[test]
+fn only_an_admin_lists_hashes_and_that_is_recorded() -> Result<()> {
+    let (store, root) = store(&[])?;
+    root.add_user("ada", json!({}))?;
+    let module = Api::new(&store, &root.create_key("app", &["module", "read"])?)?;
+    assert!(!module.read("/v1/users")?.to_string().contains("hash"));
+    for path in ["/v1/users", "/v1/users?after=61"] {
+        assert_eq!(root.read(path)?["users"][0]["credential"]["hash"], CHEAP_HASH);
+    }
+    assert_eq!(summary(&root.read("/v1/audit?action=user.list")?["entries"]), ["root user.list"]);
+    Ok(())
+}
+
+#[test]
 fn the_trail_is_filtered_and_paged() -> Result<()> {
     let (store, api) = store(&[])?;
     let writer = Api::new(&store, &api.create_key("writer", &["write"])?)?;

@@ -37,7 +37,7 @@ impl Step {
     }
 
     fn check_account(&self) -> Result<(), Status> {
-        let status = self.settings.store.account_status(&self.user);
+        let status = self.settings.store.exact_account_status(&self.user);
         status.map_err(|failure| self.status(failure, libpam::PERM_DENIED))
     }
 
@@ -52,6 +52,8 @@ impl Step {
                 Ok(()) => self.handle.password(libpam::OLDAUTHTOK).map(drop),
             };
         }
+        // A stack may go on to this pass though the first one failed here.
+        self.check_account()?;
         let changed = self.attempt(libpam::OLDAUTHTOK, |attempt| {
             let new = String::from_utf8(self.handle.password(libpam::AUTHTOK)?)
                 .map_err(|_| Kind::Invalid.because("the new password is not UTF-8"));

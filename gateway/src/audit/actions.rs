@@ -39,7 +39,7 @@ pub const UNNAMED: &str = "other";
 const USER_EDIT: &str = "user.edit";
 
 impl Action {
-    pub fn of(method: &Method, path: &str, query: &str) -> Option<Self> {
+    pub fn of(method: &Method, path: &str, query: &str, is_admin: bool) -> Option<Self> {
         let change = |name, asked, answered| Self {
             name,
             kind: Kind::Change,
@@ -53,6 +53,10 @@ impl Action {
         Some(match (method.as_str(), &segments[..]) {
             ("GET", ["export"]) if query.is_empty() => Self { kind: Kind::Read, ..plain("export") },
             ("GET", ["export"]) => Self { kind: Kind::Page, ..plain("export") },
+            ("GET", ["users"]) if is_admin => {
+                let goes_on = query.split('&').any(|it| it.starts_with("after=") && it != "after=");
+                Self { kind: if goes_on { Kind::Page } else { Kind::Read }, ..plain("user.list") }
+            }
             ("GET", ["backup"]) => Self { kind: Kind::Read, ..plain("backup") },
             ("POST", ["backup", "pages"]) => Self { kind: Kind::Page, ..plain("backup") },
             _ if method.is_safe() => return None,
@@ -164,7 +168,7 @@ mod tests {
 
     #[test]
     fn an_odd_but_valid_edit_hides_nothing() {
-        let action = Action::of(&Method::POST, "/v1/users/x", "").unwrap();
+        let action = Action::of(&Method::POST, "/v1/users/x", "", false).unwrap();
         let body = "\u{feff}\u{c}{\"groups\":[\"root\"],\"password\": null ,\"attributes\":{\"p\":{\"n\":1e999}}}";
         let expected =
             serde_json::json!({"groups": ["root"], "password": "removed", "attributes": ["p:n"]});
@@ -173,7 +177,7 @@ mod tests {
 
     #[test]
     fn a_write_that_nobody_has_named_is_still_recorded_and_without_its_body() {
-        let action = Action::of(&Method::POST, "/v1/later/x", "").unwrap();
+        let action = Action::of(&Method::POST, "/v1/later/x", "", false).unwrap();
         assert_eq!((action.name, action.kind), (UNNAMED, Kind::Change));
         assert!(action.detail(br#"{"secret":1}"#, br#"{"key":2}"#).is_empty());
     }

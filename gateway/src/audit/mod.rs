@@ -8,7 +8,7 @@ mod actions;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use authbase_accounts::{Accounts, AuditEntry, DatedAuditEntry, Request, Time, UserId};
+use authbase_accounts::{Accounts, AuditEntry, DatedAuditEntry, Request, Scope, Time, UserId};
 use authbase_metrics::Counter;
 use authbase_model::Stamp;
 use http::StatusCode;
@@ -39,7 +39,8 @@ pub async fn around<F: Future<Output = Result<Reply, Problem>>>(
     handler: impl FnOnce(Call) -> F,
 ) -> Result<Reply, Problem> {
     let (method, uri) = (&call.parts.method, &call.parts.uri);
-    let Some(action) = Action::of(method, uri.path(), uri.query().unwrap_or_default()) else {
+    let (query, is_admin) = (uri.query().unwrap_or_default(), call.key().allows(Scope::Admin));
+    let Some(action) = Action::of(method, uri.path(), query, is_admin) else {
         return handler(call).await;
     };
     let body = call.body(action.body_bytes_max).await?;
@@ -83,9 +84,9 @@ pub async fn record(
 fn target(call: &Call, action: &Action) -> Option<String> {
     match action.name {
         UNNAMED => Some(format!("{} {}", call.parts.method, call.parts.uri.path())),
+        _ if action.kind != Kind::Change => None,
         name if name.starts_with("user.") => call.user_id().ok().map(|id| id.to_string()),
         "cluster.balance" | "restore.finish" => None,
-        _ if action.kind != Kind::Change => None,
         _ => call.name().ok().filter(|name| !name.is_empty()).map(Into::into),
     }
 }

@@ -6,7 +6,7 @@ mod tls;
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,6 +15,7 @@ use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -23,11 +24,14 @@ use tokio_util::task::TaskTracker;
 use crate::{StartError, TlsFiles};
 
 const BACKLOG: u32 = 8192;
-const CONNECTIONS_MAX: u64 = 16_384;
+const CONNECTIONS_MAX: usize = 16_384;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 /// Longer than the store takes to answer or give up.
 const DRAIN_TIME: Duration = Duration::from_secs(10);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// The open files that all the listeners of a process share.
+static FILES: LazyLock<Arc<Semaphore>> = LazyLock::new(|| Semaphore::new(files_max()).into());
 
 /// Whole and unboxed, or anything that an axum handler gave.
 pub type ReplyBody = Either<Full<Bytes>, axum::body::Body>;
@@ -52,7 +56,7 @@ pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
     tls: Option<tls::Reloader>,
-    connections_max: usize,
+    files: Arc<Semaphore>,
 }
 
 impl Listener {
@@ -71,7 +75,7 @@ impl Listener {
         let tls = tls.map(tls::Reloader::new).transpose()?;
         let (socket, address) = listen(address)
             .map_err(|error| StartError(format!("cannot listen on {address}: {error}")))?;
-        Ok(Self { socket, address, tls, connections_max: connections_max() })
+        Ok(Self { socket, address, tls, files: FILES.clone() })
     }
 
     pub fn local_addr(&self) -> SocketAddr {
@@ -95,18 +99,20 @@ impl Listener {
                 () = &mut stop => break,
                 never = &mut reloading => match never {},
             };
-            match accepted {
-                Ok((stream, _)) if connections.len() >= self.connections_max => {
+            let has_room = connections.len() < CONNECTIONS_MAX;
+            let take_file = || self.files.clone().try_acquire_owned().ok().filter(|_| has_room);
+            match accepted.map(|(stream, _)| (stream, take_file())) {
+                Ok((stream, None)) => {
                     // A TLS caller would not understand the words.
                     if tls.is_none() {
                         turn_away(stream, S::ERRORS);
                     }
                 }
-                Ok((stream, _)) => {
+                Ok((stream, Some(file))) => {
                     // A token of its own, as every poll of one takes its lock.
                     let stopping = stopping.child_token();
                     let tls = tls.as_ref().map(|current| current.borrow().clone());
-                    connections.spawn(serve(stream, tls, service.clone(), stopping));
+                    connections.spawn(serve(stream, file, tls, service.clone(), stopping));
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
@@ -135,6 +141,7 @@ fn turn_away(stream: TcpStream, form: ErrorForm) {
 
 async fn serve(
     stream: TcpStream,
+    _file: OwnedSemaphorePermit,
     tls: Option<TlsAcceptor>,
     service: Arc<impl Service>,
     stopping: CancellationToken,
@@ -160,12 +167,12 @@ fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
 }
 
 /// Raises the limit on open files as far as it goes, and leaves half of it to the store.
-fn connections_max() -> usize {
+fn files_max() -> usize {
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = limit.maximum;
     setrlimit(Resource::Nofile, limit).ok();
     let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    CONNECTIONS_MAX.min(files / 2) as usize
+    (files / 2).min(Semaphore::MAX_PERMITS as u64) as usize
 }
 
 #[cfg(test)]
@@ -189,15 +196,23 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn connections_past_the_limit_are_told_to_come_back() -> io::Result<()> {
-        let mut listener = Listener::bind(([127, 0, 0, 1], 0).into(), None, false).unwrap();
-        listener.connections_max = 1;
-        let address = listener.local_addr();
-        tokio::spawn(listener.serve(Arc::new(Empty), std::future::pending()));
+    async fn connections_past_the_shared_limit_are_told_to_come_back() -> io::Result<()> {
+        let files = Arc::new(Semaphore::new(1));
+        let [one, other] = [(); 2].map(|()| {
+            let mut listener = Listener::bind(([127, 0, 0, 1], 0).into(), None, false).unwrap();
+            assert!(Arc::ptr_eq(&listener.files, &FILES));
+            listener.files = files.clone();
+            let address = listener.local_addr();
+            tokio::spawn(listener.serve(Arc::new(Empty), std::future::pending()));
+            address
+        });
 
-        let mut first = TcpStream::connect(address).await?;
+        let mut first = TcpStream::connect(one).await?;
+        while files.available_permits() > 0 {
+            tokio::task::yield_now().await;
+        }
         let mut replies = String::new();
-        TcpStream::connect(address).await?.read_to_string(&mut replies).await?;
+        TcpStream::connect(other).await?.read_to_string(&mut replies).await?;
         assert!(replies.starts_with("HTTP/1.1 503") && replies.contains("retry-after"));
         first.write_all(b"GET / HTTP/1.0\r\n\r\n").await?;
         first.read_to_string(&mut replies).await?;

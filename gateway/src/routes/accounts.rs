@@ -45,6 +45,7 @@ pub fn users() -> Vec<Route> {
             .gives::<Explanation>(200)
             .keyed(READ, users::explain),
         get("/v1/users/{id}/status", "Say whether an account is usable")
+            .query::<users::StatusQuery>()
             .gives::<users::Usability>(200)
             .keyed(LOGIN, users::status),
         post("/v1/users/{id}/totp", "Begin to enrol a second factor")

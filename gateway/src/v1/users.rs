@@ -28,6 +28,14 @@ pub struct ListQuery {
     limit: Option<String>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StatusQuery {
+    /// Takes only the ID itself, and no alias or other spelling.
+    #[serde(default)]
+    exact: bool,
+}
+
 /// It holds nothing that the caller did not send, as `write` does not imply `read`.
 #[derive(Serialize, JsonSchema)]
 pub struct EditedUser {
@@ -49,7 +57,7 @@ pub struct Usability {
 pub async fn get(call: Call) -> Result<Reply, Problem> {
     let user = call.accounts().find(call.user_id()?).await?.ok_or(Error::NotFound)?;
     let mut json = Vec::new();
-    write_user(&mut json, user.id.as_str(), &user.row, secrets(&call));
+    write_user(&mut json, user.id.as_str(), &user.row, secrets(&call, Scope::Module));
     let version = user.row.number(layout::VERSION).unwrap_or(0);
     Ok(tagged(reply::written_json(StatusCode::OK, json), version))
 }
@@ -59,6 +67,7 @@ pub async fn list(call: Call) -> Result<Reply, Problem> {
     let limit = page_rows(limit.as_deref())? as usize;
     let after = hex::decode(after).map_err(|_| bad_cursor())?;
     let mut scanner = call.accounts().list(&prefix, Some(&after), limit + 1)?;
+    let secrets = secrets(&call, Scope::Admin);
     let mut json = b"{\"users\":[".to_vec();
     let (mut rows, mut last, mut next) = (0, None, None);
     while let Some(found) = scanner.next().await.map_err(Error::from)? {
@@ -67,7 +76,7 @@ pub async fn list(call: Call) -> Result<Reply, Problem> {
             break;
         }
         json.extend((rows > 0).then_some(b','));
-        write_user(&mut json, &String::from_utf8_lossy(&found.key), &found.row, secrets(&call));
+        write_user(&mut json, &String::from_utf8_lossy(&found.key), &found.row, secrets);
         (rows, last) = (rows + 1, Some(found.key));
     }
     json.extend(format!("],\"next\":{}}}", serde_json::Value::from(next)).bytes());
@@ -103,13 +112,15 @@ pub async fn explain(call: Call) -> Result<Reply, Problem> {
 
 /// An unknown user is just not usable, so a `login` key cannot tell it from a disabled one.
 pub async fn status(call: Call) -> Result<Reply, Problem> {
+    let (StatusQuery { exact }, name) = (call.query()?, call.name()?);
     let user = call.accounts().find(call.user_id()?).await?;
+    let user = user.filter(|user| !exact || user.id.as_str() == name);
     let usable = user.is_some_and(|user| Account::read(&user.row).is_usable(Time::now()));
     Ok(reply::json(StatusCode::OK, &Usability { usable }))
 }
 
-fn secrets(call: &Call) -> Secrets {
-    if call.key().allows(Scope::Module) { Secrets::Shown } else { Secrets::Hidden }
+fn secrets(call: &Call, shown_to: Scope) -> Secrets {
+    if call.key().allows(shown_to) { Secrets::Shown } else { Secrets::Hidden }
 }
 
 fn tagged(mut reply: Reply, version: i64) -> Reply {

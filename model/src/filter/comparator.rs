@@ -2,15 +2,18 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::sync::LazyLock;
 
 use bytes::Bytes;
-use regex::{Regex, RegexBuilder};
+use regex::{Captures, Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 use crate::Compare;
 
 const PATTERN_BYTES_MAX: usize = 4096;
 const COMPILED_BYTES_MAX: usize = 128 << 10;
+/// Bounds the states that are alive at once, and so the work for each byte of a value.
+const OUTLINE_BYTES_MAX: usize = 16 << 10;
 const PATTERN_DEPTH_MAX: u32 = 32;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -89,7 +92,8 @@ impl TryFrom<String> for Pattern {
         if source.len() > PATTERN_BYTES_MAX {
             return Err(InvalidPattern(format!("it is longer than {PATTERN_BYTES_MAX} bytes")));
         }
-        let regex = RegexBuilder::new(&from_java(&source))
+        let pattern = from_java(&source);
+        let regex = RegexBuilder::new(&pattern)
             .dot_matches_new_line(true)
             .size_limit(COMPILED_BYTES_MAX)
             .dfa_size_limit(4 * COMPILED_BYTES_MAX)
@@ -100,7 +104,10 @@ impl TryFrom<String> for Pattern {
             let text = error.to_string();
             InvalidPattern(text.lines().last().unwrap_or("").trim_start_matches("error: ").into())
         };
-        Ok(Self { regex: regex.map_err(explain)?, source })
+        let regex = regex.map_err(explain)?;
+        let mut outline = regex::bytes::RegexBuilder::new(&outline(&pattern));
+        outline.unicode(false).size_limit(OUTLINE_BYTES_MAX).build().map_err(explain)?;
+        Ok(Self { regex, source })
     }
 }
 
@@ -108,6 +115,22 @@ impl From<Pattern> for String {
     fn from(pattern: Pattern) -> Self {
         pattern.source
     }
+}
+
+/// The pattern with one byte for each character. Its own compiled size says little of its cost, as
+/// `.` takes many states of which few are alive at once.
+fn outline(pattern: &str) -> String {
+    static PARTS: LazyLock<Regex> = LazyLock::new(|| {
+        let class = r"(?<class>\\[pP](?:\{[^}]*\}|.))";
+        let wide = r"(?<wide>[^[:ascii:]]|\\[xuU]\{[^}]*\}|\\x[89a-fA-F].|\\u.{4}|\\U.{8})";
+        Regex::new(&format!(r"{class}|{wide}|\\.")).expect("the pattern is valid")
+    });
+    let narrow = |part: &Captures<'_>| match (part.name("class"), part.name("wide")) {
+        (Some(_), _) => "[a-z]".to_owned(),
+        (_, Some(_)) => r"\xff".to_owned(),
+        _ => part[0].to_owned(),
+    };
+    PARTS.replace_all(pattern, narrow).into_owned()
 }
 
 /// In Java the short classes are ASCII, `\Q` quotes up to `\E`, and `\<` is a plain character.
@@ -159,6 +182,16 @@ mod tests {
     #[test]
     fn a_pattern_that_would_backtrack_does_not() {
         assert!(!matches("^(a+)+$", &[&[b'a'; 10_000][..], b"!"].concat()));
+    }
+
+    #[test]
+    fn long_repeats_are_refused_and_ordinary_ones_are_not() {
+        for pattern in ["[ab]*a[ab]{1500}[^ab]", "[é]|[ab]*a(?:[ab]{20}){20}[^ab]"] {
+            let refusal = Pattern::try_from(pattern.to_owned()).err().unwrap();
+            assert!(refusal.to_string().contains("size limit"), "{refusal}");
+        }
+        assert!(matches(r"^[^@]{1,64}@\p{Lu}[а-я]+\u00e9\\p$", r"a@Жукé\p".as_bytes()));
+        assert!(matches("^[0-9a-f]{128}$", &[b'a'; 128]));
     }
 
     #[test]

@@ -74,6 +74,7 @@ fn bad_filters_and_scanners_are_refused() -> Result<()> {
         ("PageFilter(-1)".into(), "negative"),
         ("ValueFilter(<,'substring:a')".into(), "only = and !="),
         (regex("((a{999}){999}){999}"), "size limit"),
+        (regex("[ab]*a[ab]{1500}[^ab]"), "size limit"),
         (regex(r"(a+)+\1"), "backreferences"),
         (vec![regex("a"); 17].join(" OR "), "16 regular expressions"),
         (["PageFilter(1)"; 1001].join(" OR "), "1000 filters"),

@@ -96,6 +96,18 @@ fn the_account_step_refuses_disabled_and_unknown_users() -> Result<()> {
 }
 
 #[test]
+fn the_account_and_password_steps_take_only_the_exact_id() -> Result<()> {
+    let (_store, api, pam) = store_with_ada("")?;
+    let new = "a new and longer passphrase";
+    for name in ["countess", "ADA"] {
+        assert_eq!(api.read(&format!("/v1/users/{name}/status"))?["usable"], true);
+        pam.run(name, "acct_mgmt", &[])?.fails(1, "Permission denied");
+        pam.run(name, "chauthtok", &[PASSWORD, new, new])?.fails(1, "Permission denied");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_user_changes_their_password() -> Result<()> {
     let (_store, api, pam) = store_with_ada("")?;
     let new = "a new and longer passphrase";

@@ -1,4 +1,4 @@
-//! A CSV header: which line it is, and what each of its columns means.
+//! A CSV header: what each of its columns means.
 
 use super::ReadError;
 use super::mapping::{Mapping, TARGETS, Target, looks_like_status, looks_secret, squeeze};
@@ -9,17 +9,6 @@ pub(super) struct Column {
     pub target: Option<Target>,
     /// `--map` chose the target, so its values are not second-guessed.
     pub mapped: bool,
-}
-
-/// How much a line looks like the header. `None` if it names no ID column.
-pub(super) fn likeness(names: &[String], mappings: &[Mapping]) -> Option<(usize, usize)> {
-    let named = names.iter().filter(|name| !name.is_empty());
-    let target = |name: &String| {
-        let mapping = mappings.iter().find(|mapping| mapping.names(name));
-        mapping.map(|mapping| mapping.target.clone()).or_else(|| known(name))
-    };
-    let targets: Vec<_> = named.clone().filter_map(target).collect();
-    targets.contains(&Target::Id).then(|| (targets.len(), named.count()))
 }
 
 pub(super) fn interpret(
@@ -84,7 +73,7 @@ fn refuse_rivals(columns: &[Column]) -> Result<(), ReadError> {
     Ok(())
 }
 
-fn known(name: &str) -> Option<Target> {
+pub(super) fn known(name: &str) -> Option<Target> {
     if Target::attribute(name).is_some() {
         return None;
     }

@@ -9,7 +9,8 @@ use std::io;
 use csv_core::ReadRecordResult;
 
 use super::columns::{self, Column};
-use super::draft::{Draft, is_hash, resembles_hash};
+use super::draft::{Draft, has_scheme_label, is_hash, resembles_hash};
+use super::header::{self, Candidate};
 use super::lines::{self, Lines};
 use super::mapping::{Target, is_closed_status, squeeze};
 use super::values::DateOrder;
@@ -38,17 +39,14 @@ impl Csv {
         while head.len() < HEAD_LINES && lines.read(&mut line)? {
             head.push_back(line.clone());
         }
-        let (mut best, mut best_likeness) = (None, None);
+        let mut candidates = Vec::new();
         for (index, line) in head.iter().enumerate() {
             for separator in SEPARATORS {
                 let names = Record::new(separator).header_names(line);
-                let likeness = columns::likeness(&names, &options.mappings);
-                if likeness > best_likeness {
-                    (best, best_likeness) = (Some((index, separator, names)), likeness);
-                }
+                candidates.push(Candidate::new(index, separator, names, &options.mappings));
             }
         }
-        let (index, separator, names) = best.ok_or_else(|| {
+        let &Candidate { index, separator, ref names, .. } = header::choose(&candidates)?.ok_or_else(|| {
             ReadError::Unclear(format!(
                 "no header in the first {HEAD_LINES} lines has a column id, user, username, uid or \
                  login: add a header, or name the ID column with --map COLUMN=id"
@@ -62,7 +60,7 @@ impl Csv {
         {
             notes.add("skipped a line above the header");
         }
-        let columns = columns::interpret(names, &options.mappings)?;
+        let columns = columns::interpret(names.clone(), &options.mappings)?;
         Ok(Self {
             lines,
             head,
@@ -168,6 +166,9 @@ impl Csv {
             }
             Target::Id | Target::Attribute { .. } if is_hash(value) => {
                 "the value is a password hash: say what the column is with --map"
+            }
+            Target::Attribute { .. } if !column.mapped && has_scheme_label(value) => {
+                "the value looks like a password hash: say what the column is with --map"
             }
             Target::Attribute { .. }
                 if !column.mapped

@@ -225,16 +225,26 @@ pub(super) fn is_lock_mark(value: &str) -> bool {
         || value.strip_prefix('!').is_some_and(is_djangos)
 }
 
+/// The two parts of `{SCHEME}rest`.
+fn split_scheme(value: &str) -> Option<(&str, &str)> {
+    value.strip_prefix('{')?.split_once('}').filter(|(name, _)| {
+        !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.:".contains(&b))
+    })
+}
+
+/// Such as `{MD4}...`, but not the list `{staff}`, the ordered value `{0}first` or a template.
+pub(super) fn has_scheme_label(value: &str) -> bool {
+    split_scheme(value).is_some_and(|(name, rest)| {
+        name.starts_with(char::is_alphabetic) && !rest.is_empty() && !rest.contains([' ', '{'])
+    })
+}
+
 /// Shaped like a hash, perhaps of a scheme that is not known here.
 pub(super) fn resembles_hash(value: &str) -> bool {
-    let is_name = |name: &str| {
-        !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.:".contains(&b))
-    };
     let digits = value.trim_start_matches(['*', '!']).trim_start_matches("\\x");
-    value
-        .strip_prefix('{')
-        .and_then(|rest| rest.split_once('}'))
-        .is_some_and(|(name, _)| is_name(name))
+    let is_old_mysql = digits.len() == 16 && digits.bytes().all(|b| b.is_ascii_hexdigit());
+    split_scheme(value).is_some()
+        || is_old_mysql
         || (value.len() > 20 && value.matches('$').count() >= 2 && !value.contains(' '))
         || (digits.len() >= 32 && digits.bytes().all(|b| b.is_ascii_hexdigit() || b == b':'))
         || (value.len() >= 24 && value.len().is_multiple_of(4) && value.ends_with('='))

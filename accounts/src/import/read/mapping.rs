@@ -1,5 +1,6 @@
 //! What a column or an attribute means: `--map`, and the names too risky to guess at.
 
+use std::iter::{from_fn, successors};
 use std::str::FromStr;
 
 use crate::layout::PROFILE;
@@ -175,6 +176,25 @@ const STATUS_WORDS: &[&str] = &[
     "until",
     "retired",
 ];
+const CLOSED_STATUSES: &[&str] = &[
+    "disabled",
+    "inactive",
+    "locked",
+    "suspended",
+    "blocked",
+    "banned",
+    "deleted",
+    "deactivated",
+    "expired",
+    "closed",
+    "terminated",
+    "revoked",
+];
+/// A longer value is prose.
+const STATUS_WORDS_MAX: usize = 4;
+const STATUS_BYTES_MAX: usize = 64;
+/// Run together with a word, as in `isbanned` and `nthash`.
+const WORD_PREFIXES: [&str; 4] = ["is", "user", "nt", "lm"];
 
 pub(super) fn looks_secret(name: &str) -> bool {
     looks_like(name, SECRET_PARTS, SECRET_WORDS)
@@ -184,37 +204,44 @@ pub(super) fn looks_like_status(name: &str) -> bool {
     looks_like(name, STATUS_PARTS, STATUS_WORDS)
 }
 
-/// For columns such as `state`, whose name alone does not tell.
+/// For columns such as `state`, whose name alone does not tell. Addresses and prose do not count.
 pub(super) fn is_closed_status(value: &str) -> bool {
-    [
-        "disabled",
-        "inactive",
-        "locked",
-        "suspended",
-        "blocked",
-        "banned",
-        "deleted",
-        "deactivated",
-        "expired",
-    ]
-    .iter()
-    .any(|status| value.eq_ignore_ascii_case(status))
+    let is_label = value.len() <= STATUS_BYTES_MAX
+        && value.bytes().all(|byte| byte.is_ascii_alphabetic() || b" _-:,()".contains(&byte));
+    is_label
+        && words_of(value).count() <= STATUS_WORDS_MAX
+        && words_of(value)
+            .any(|word| CLOSED_STATUSES.iter().any(|status| word.eq_ignore_ascii_case(status)))
 }
 
 fn looks_like(name: &str, parts: &[&str], words: &[&str]) -> bool {
     let squeezed = squeeze(name).replace("secretar", "");
-    let mut spaced = String::new();
-    let mut after_lowercase = false;
-    for symbol in name.chars() {
-        if symbol.is_uppercase() && after_lowercase {
-            spaced.push(' ');
-        }
-        after_lowercase = symbol.is_lowercase();
-        spaced.extend(symbol.to_lowercase());
-    }
     let is_listed = |word: &str| {
-        words.contains(&word) || words.contains(&word.trim_end_matches(char::is_numeric))
+        [word, word.trim_end_matches(char::is_numeric), word.trim_end_matches("flag")]
+            .iter()
+            .any(|stem| words.contains(stem))
     };
     parts.iter().any(|part| squeezed.contains(part))
-        || spaced.split(|c: char| !c.is_alphanumeric()).any(is_listed)
+        || words_of(name).map(str::to_lowercase).any(|word| {
+            successors(Some(word.as_str()), |rest| {
+                WORD_PREFIXES.iter().find_map(|prefix| rest.strip_prefix(prefix))
+            })
+            .any(is_listed)
+        })
+}
+
+/// Splits at punctuation, and where a capital follows a small letter.
+fn words_of(mut text: &str) -> impl Iterator<Item = &str> {
+    from_fn(move || {
+        text = text.trim_start_matches(|symbol: char| !symbol.is_alphanumeric());
+        let mut after_lowercase = false;
+        let end = text.find(|symbol: char| {
+            let ends = !symbol.is_alphanumeric() || (after_lowercase && symbol.is_uppercase());
+            after_lowercase = symbol.is_lowercase();
+            ends
+        });
+        let word;
+        (word, text) = text.split_at(end.unwrap_or(text.len()));
+        (!word.is_empty()).then_some(word)
+    })
 }

@@ -8,6 +8,7 @@ mod csv;
 mod draft;
 mod fingerprints;
 mod format;
+mod header;
 mod jsonl;
 mod ldif;
 mod lines;

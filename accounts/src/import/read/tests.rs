@@ -292,3 +292,42 @@ fn unix_locks_and_expiry_carry_over() {
     assert_eq!(outcome.users, [json!({"id": "a", "password_hash": HASH})]);
     outcome.assert_rejects(&[(3, "name:hash")]);
 }
+
+#[test]
+fn a_row_is_never_taken_for_the_header() {
+    let rows = "ann,hunter2-a,admin,\nbob,hunter2-b,user,disabled\ncat,hunter2-c,editor,\n";
+    let file = format!("login,pwd,role,locked\n{rows}");
+    assert!(stop(&file).contains(r#""pwd", "locked""#));
+    let options = mapped(&["pwd=password", "locked=disabled_if_set"]);
+    for title in ["", "User,,,\n", "User,admin,,\n", "User,admin\n"] {
+        let users = read_with(format!("{title}{file}"), &options).unwrap().users;
+        assert_eq!(users.iter().map(|user| &user["id"]).collect::<Vec<_>>(), ["ann", "bob", "cat"]);
+    }
+    for file in [
+        format!("login,pwd,role,\n{rows}"),
+        format!("email,pwd,role,locked\n{rows}"),
+        "User,admin\nid,password\nann,hunter2\n".into(),
+    ] {
+        let message = stop(file);
+        assert!(
+            message.contains("both be the header") && !message.contains("hunter2"),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn secrets_and_statuses_are_noticed_in_other_spellings() {
+    for name in ["userpw", "isbanned", "isapproved", "nthash", "LMHASH", "banflag", "isuseractive"]
+    {
+        assert!(stop(format!("id,{name}\nkim,1\n")).contains(name));
+    }
+    for value in ["ldap_blocked", "closed", "Terminated", "accessRevoked", "{MD4}c2VjcmV0"] {
+        read(format!("id,state\nkim,{value}\n")).assert_rejects(&[(2, "--map")]);
+    }
+    for value in ["CA", "unlocked", "Locked Bag 5", "closed@example.org", "{staff}"] {
+        let outcome = read(format!("username,name,island,state\nkim,Kim,Skye,{value}\n"));
+        assert_eq!(outcome.users[0]["attributes"]["profile"]["state"], value);
+    }
+    read("id,password\nkim,5d2e19393cc5ef67\n").assert_rejects(&[(2, "unknown scheme")]);
+}

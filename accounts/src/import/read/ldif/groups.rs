@@ -8,9 +8,13 @@ use std::io;
 use foldhash::{HashMap, HashSet};
 
 use super::dn;
+use super::roles::LockedRoles;
 use super::schema::{Role, Schema};
 use super::syntax::Parser;
 use crate::import::read::fingerprints::Fingerprints;
+use crate::import::read::mapping::Target;
+
+const GROUP_CLASSES: [&str; 4] = ["posixGroup", "groupOfNames", "groupOfUniqueNames", "group"];
 
 /// The ways a group points at a member.
 #[derive(Clone, Copy, Hash)]
@@ -36,6 +40,9 @@ pub(super) struct Groups {
     lines_by_name: HashMap<String, u64>,
     /// Why a group is left out, by the line of its entry.
     pub problems: HashMap<u64, String>,
+    /// The file speaks of groups, so an account that it puts in none has none.
+    pub are_given: bool,
+    pub locked_roles: LockedRoles,
 }
 
 #[derive(Default)]
@@ -46,6 +53,8 @@ struct Entry {
     group_number: String,
     has_members: bool,
     is_posix_group: bool,
+    is_nested_role: bool,
+    roles: Vec<String>,
     problem: Option<&'static str>,
 }
 
@@ -68,16 +77,21 @@ impl Groups {
                     parser.value().unwrap_or_default().clone_into(&mut entry.group_number)
                 }
                 Role::ObjectClass => {
-                    entry.is_posix_group |=
-                        parser.value().is_ok_and(|class| class.eq_ignore_ascii_case("posixGroup"));
+                    let class = parser.value().unwrap_or_default();
+                    let is = |name: &str| class.eq_ignore_ascii_case(name);
+                    entry.is_posix_group |= is("posixGroup");
+                    entry.is_nested_role |= is("nsNestedRoleDefinition");
+                    groups.are_given |= GROUP_CLASSES.into_iter().any(is);
                 }
+                Role::ServerRole => entry.roles.extend(parser.value().ok().map(String::from)),
+                Role::MemberOf | Role::Field(Target::Groups) => groups.are_given = true,
                 Role::ChangeType
                     if !parser.value().is_ok_and(|kind| kind.eq_ignore_ascii_case("add")) =>
                 {
                     entry.problem = Some("it is a change, not an entry");
                 }
                 Role::Member | Role::MemberUid => {
-                    entry.has_members = true;
+                    (entry.has_members, groups.are_given) = (true, true);
                     if parser.after_gap {
                         entry.problem = Some("members follow a blank line");
                     }
@@ -93,6 +107,7 @@ impl Groups {
             }
         }
         groups.finish(&mut entry);
+        groups.locked_roles.resolve();
         Ok(groups)
     }
 
@@ -117,6 +132,10 @@ impl Groups {
             self.names.push(name.ok());
             self.dns.insert(dn::normalize(&entry.dn));
             self.extended = HashMap::default();
+        }
+        let roles = std::mem::take(&mut entry.roles);
+        if std::mem::take(&mut entry.is_nested_role) {
+            self.locked_roles.nest(&entry.dn, roles);
         }
         entry.dn.clear();
         entry.common_name.clear();

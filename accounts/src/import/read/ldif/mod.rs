@@ -5,6 +5,7 @@
 
 mod dn;
 mod groups;
+mod roles;
 mod schema;
 mod status;
 mod syntax;
@@ -18,7 +19,7 @@ use jiff::Timestamp;
 use self::groups::Groups;
 use self::schema::{Attribute, Role, Schema};
 use self::syntax::{NoText, Parser};
-use super::draft::{Draft, is_hash, is_lock_mark, resembles_hash};
+use super::draft::{Draft, has_scheme_label, is_hash, is_lock_mark, resembles_hash};
 use super::lines::{self, Lines};
 use super::mapping::Target;
 use super::unix::Ageing;
@@ -117,6 +118,8 @@ impl Ldif {
                         }
                     }
                     Ok(value) => {
+                        draft.disabled |= attribute.role == Role::ServerRole
+                            && self.groups.locked_roles.contains(value);
                         if let Err(reason) =
                             self.entry.take(attribute, value, draft, self.date_order)
                         {
@@ -160,6 +163,9 @@ impl Ldif {
             entry.choose_id(draft)?;
         }
         draft.expire_by(entry.ageing.lapsed(Timestamp::now()));
+        if self.groups.are_given {
+            draft.mention(&Target::Groups);
+        }
         self.groups.of_account(&entry.dn, &draft.id, &entry.group_number, &mut draft.groups);
         entry.notes.iter().for_each(|note| notes.add(note));
         Ok(true)
@@ -241,7 +247,7 @@ impl Entry {
                 draft.set_hash(value.trim())?;
             }
             Role::Field(Target::Id) if !draft.id.is_empty() => self.other_ids.push(value.into()),
-            Role::Field(Target::Attribute { .. }) if is_hash(value) => {
+            Role::Field(Target::Attribute { .. }) if is_hash(value) || has_scheme_label(value) => {
                 self.drop_value(attribute, "it holds a password hash")
             }
             Role::Field(Target::Aliases) => {

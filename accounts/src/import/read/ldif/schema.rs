@@ -23,6 +23,8 @@ pub(super) enum Role {
     Member,
     MemberUid,
     MemberOf,
+    /// A role of 389 Directory Server, which may lock those who have it.
+    ServerRole,
     Status(Status),
     Secret,
     /// The old server's bookkeeping.
@@ -132,6 +134,7 @@ fn standard_role(name: &str) -> Option<Role> {
         "member" | "uniquemember" => Role::Member,
         "memberuid" => Role::MemberUid,
         "memberof" | "ismemberof" => Role::MemberOf,
+        "nsroledn" | "nsrole" => Role::ServerRole,
         "pwdaccountlockedtime" => Role::Field(Target::DisabledIfSet),
         "nsaccountlock" | "logindisabled" | "ds-pwp-account-disabled" => {
             Role::Field(Target::Disabled)

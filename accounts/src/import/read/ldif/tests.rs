@@ -229,3 +229,32 @@ fn what_is_not_a_whole_entry_is_rejected() {
     outcome.assert_rejects(&[(1, "a change"), (4, "no uid"), (7, "Base64"), (15, "missing")]);
     assert_eq!(outcome.users, [json!({"id": "d"})]);
 }
+
+#[test]
+fn a_locked_role_disables_those_who_have_it() {
+    let nested = "objectClass: nsNestedRoleDefinition\nnsRoleDN";
+    let mut file = String::new();
+    for role in ["nsManagedDisabledRole", "nsdisabledrole", "Interns", "staff"] {
+        file += &format!("dn: uid={role}\nuid: {role}\nnsRoleDN: cn={role}, dc=test\n\n");
+    }
+    file += &format!(
+        "dn: cn=temps,dc=test\n{nested}: cn=interns,dc=test\n\n\
+         dn: cn=nsDisabledRole,dc=test\n{nested}: cn=Temps,dc=test\n"
+    );
+    let disabled: Vec<_> = read(file).users.iter().map(|user| user["disabled"] == true).collect();
+    assert_eq!(disabled, [true, true, true, false]);
+}
+
+#[test]
+fn overwriting_removes_the_last_group_if_the_file_speaks_of_groups() {
+    let options = Options { overwrite: true, ..Options::default() };
+    for (rest, groups) in [
+        ("", Value::Null),
+        ("dn: cn=staff\nmember: uid=b\n", json!([])),
+        ("dn: cn=staff\nobjectClass: groupOfNames\n", json!([])),
+        ("dn: uid=b\nuid: b\nmemberOf: cn=staff\n", json!([])),
+    ] {
+        let outcome = read_with(format!("dn: uid=a\nuid: a\n\n{rest}"), &options).unwrap();
+        assert_eq!(outcome.users[0]["groups"], groups, "{rest}");
+    }
+}

@@ -1,0 +1,46 @@
+//! Limits the reads of ranges under way. A filter can be slow, so filtered scans get only half of
+//! the turns, and history, backups and splits always have some.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+const TURNS: usize = 8;
+
+pub struct BulkReads {
+    all: Arc<Semaphore>,
+    filtered: Arc<Semaphore>,
+}
+
+pub type Turn = [Option<OwnedSemaphorePermit>; 2];
+
+impl Default for BulkReads {
+    fn default() -> Self {
+        Self { all: Semaphore::new(TURNS).into(), filtered: Semaphore::new(TURNS / 2).into() }
+    }
+}
+
+impl BulkReads {
+    pub async fn turn(&self, is_filtered: bool) -> Turn {
+        let share =
+            if is_filtered { self.filtered.clone().acquire_owned().await.ok() } else { None };
+        [share, self.all.clone().acquire_owned().await.ok()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn filtered_scans_leave_half_of_the_turns() {
+        let reads = BulkReads::default();
+        let take_all = |is_filtered| -> Vec<_> {
+            (0..TURNS).filter_map(|_| reads.turn(is_filtered).now_or_never()).collect()
+        };
+        let (filtered, plain) = (take_all(true), take_all(false));
+        assert_eq!((filtered.len(), plain.len()), (TURNS / 2, TURNS / 2));
+    }
+}
