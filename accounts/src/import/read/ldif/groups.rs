@@ -83,7 +83,7 @@ impl Groups {
                     entry.is_nested_role |= is("nsNestedRoleDefinition");
                     groups.are_given |= GROUP_CLASSES.into_iter().any(is);
                 }
-                Role::ServerRole => entry.roles.extend(parser.value().ok().map(String::from)),
+                Role::HeldRoles => entry.roles.extend(parser.value().ok().map(String::from)),
                 Role::MemberOf | Role::Field(Target::Groups) => groups.are_given = true,
                 Role::ChangeType
                     if !parser.value().is_ok_and(|kind| kind.eq_ignore_ascii_case("add")) =>

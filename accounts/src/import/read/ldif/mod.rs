@@ -118,7 +118,7 @@ impl Ldif {
                         }
                     }
                     Ok(value) => {
-                        draft.disabled |= attribute.role == Role::ServerRole
+                        draft.disabled |= attribute.role == Role::HeldRoles
                             && self.groups.locked_roles.contains(value);
                         if let Err(reason) =
                             self.entry.take(attribute, value, draft, self.date_order)

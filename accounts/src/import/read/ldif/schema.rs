@@ -24,7 +24,7 @@ pub(super) enum Role {
     MemberUid,
     MemberOf,
     /// A role of 389 Directory Server, which may lock those who have it.
-    ServerRole,
+    HeldRoles,
     Status(Status),
     Secret,
     /// The old server's bookkeeping.
@@ -134,7 +134,7 @@ fn standard_role(name: &str) -> Option<Role> {
         "member" | "uniquemember" => Role::Member,
         "memberuid" => Role::MemberUid,
         "memberof" | "ismemberof" => Role::MemberOf,
-        "nsroledn" | "nsrole" => Role::ServerRole,
+        "nsroledn" | "nsrole" => Role::HeldRoles,
         "pwdaccountlockedtime" => Role::Field(Target::DisabledIfSet),
         "nsaccountlock" | "logindisabled" | "ds-pwp-account-disabled" => {
             Role::Field(Target::Disabled)
