@@ -42,7 +42,7 @@ format-fixture: ## Write the test data of the current storage format
 
 test: ## Run every test
 	@scripts/setup test
-	cargo test --workspace --locked
+	cargo test --workspace --locked --no-fail-fast
 
 lint: ## Check formatting, and run the linters
 	@scripts/setup lint
