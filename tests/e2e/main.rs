@@ -1,6 +1,5 @@
 //! End-to-end tests: real processes, driven as users drive them.
 
-mod readme;
 mod aliases;
 mod audit;
 mod backup;
@@ -25,6 +24,7 @@ mod modules;
 mod monitoring;
 mod openapi;
 mod operations;
+mod readme;
 mod rotation;
 mod sessions;
 mod support;
