@@ -160,9 +160,13 @@ fn a_damaged_row_is_reported_and_never_served() -> Result<()> {
     let whole =
         flip_byte(&file, |bytes| bytes.windows(6).position(|at| at == b"of ada").unwrap_or(0))?;
 
-    store.restart()?;
-    let reply = api.get("/v1/users/ada").once().send();
-    assert!(!reply.is_ok_and(|reply| reply.status != 503));
+    // A compaction may come upon the damage before the request does.
+    store.respawn()?;
+    wait_until("the server has stopped", || {
+        let reply = api.get("/v1/users/ada").once().send();
+        assert!(!reply.is_ok_and(|reply| reply.status != 503));
+        Ok(!store.is_running())
+    })?;
     assert_stops_as_damaged(&mut store)?;
 
     fs::write(file, whole)?;
