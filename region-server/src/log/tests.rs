@@ -54,6 +54,11 @@ async fn the_log_matches_a_model_and_stays_short_through_reuse_and_restarts() {
     assert!(segments(folder.path()).len() < 16);
 }
 
+/// A file that was prepared ahead ends in zeros that are not yet part of the log.
+fn used_bytes(file: &[u8]) -> usize {
+    file.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)
+}
+
 /// Twenty entries over three segments.
 async fn filled() -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
@@ -69,9 +74,8 @@ async fn any_altered_byte_or_lost_file_is_refused() {
     let folder = filled().await;
     for path in segments(folder.path()).into_iter().chain([folder.path().join("HEAD")]) {
         let whole = fs::read(&path).unwrap();
-        for at in
-            (0..whole.len().min(64)).chain((64..whole.len()).step_by(211)).chain([whole.len() - 1])
-        {
+        let used = used_bytes(&whole);
+        for at in (0..used.min(64)).chain((64..used).step_by(211)).chain([used - 1]) {
             let mut altered = whole.clone();
             altered[at] ^= 1;
             fs::write(&path, altered).unwrap();
@@ -89,7 +93,7 @@ async fn a_write_torn_by_a_power_cut_is_dropped_and_the_log_goes_on() {
     let folder = filled().await;
     let last = segments(folder.path()).pop().unwrap();
     let whole = fs::read(&last).unwrap();
-    fs::write(&last, &whole[..whole.len() - 100]).unwrap();
+    fs::write(&last, &whole[..used_bytes(&whole) - 100]).unwrap();
     // The head file is written only after a sync has finished.
     fs::write(folder.path().join("HEAD"), [1, !1].map(u64::to_be_bytes).concat()).unwrap();
 
