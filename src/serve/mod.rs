@@ -43,7 +43,7 @@ pub fn run(settings: ServeSettings) -> Result<()> {
     let directory = existing.map_or_else(|| Directory::open(&settings.data), Ok)?;
 
     let served = runtime.block_on(serve(&settings, &directory, port));
-    runtime.shutdown_timeout(Duration::from_secs(2));
+    take_down(runtime);
     let Err(error) = served else { return Ok(()) };
     if !matches!(error.downcast_ref(), Some(Failure::Damaged(_))) {
         return Err(error);
@@ -78,6 +78,13 @@ fn abort_on_panic() {
             std::process::abort();
         }
     }));
+}
+
+/// Tasks go in any order, and ZooKeeper's client panics in a watch that outlives its session's
+/// task. An abort now would lose the exit code, and a damaged member's restart.
+fn take_down(runtime: Runtime) {
+    drop(std::panic::take_hook());
+    runtime.shutdown_timeout(Duration::from_secs(2));
 }
 
 enum HttpPort {
@@ -149,4 +156,33 @@ async fn serve(settings: &ServeSettings, directory: &Directory, port: HttpPort) 
     };
     node.close().await?;
     Ok(ended??)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    struct Fragile(mpsc::Sender<()>);
+
+    impl Drop for Fragile {
+        fn drop(&mut self) {
+            self.0.send(()).unwrap();
+            panic!("a task panics as it is taken down");
+        }
+    }
+
+    #[test]
+    fn a_panic_while_tasks_are_taken_down_does_not_abort() {
+        let (runtime, (dropping, dropped)) = (Runtime::new().unwrap(), mpsc::channel());
+        let fragile = Fragile(dropping);
+        runtime.spawn(async move {
+            let _held = fragile;
+            std::future::pending::<()>().await;
+        });
+        abort_on_panic();
+        take_down(runtime);
+        assert_eq!(dropped.recv(), Ok(()));
+    }
 }

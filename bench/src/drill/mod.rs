@@ -114,7 +114,8 @@ impl Drill {
     /// Time-outs shrink with the drill, so that its faults still outlast them.
     fn flags(&self, seconds: u32) -> Vec<String> {
         match self.name {
-            CLASSIC => vec![format!("--repair-after={}s", (seconds / 5).clamp(1, 60))],
+            // Well within the minute that the cluster is given to recover.
+            CLASSIC => vec![format!("--repair-after={}s", (seconds / 5).clamp(1, 30))],
             CHAOS => vec!["--repair-after=2s".into(), "--zookeeper-timeout=2s".into()],
             _ => Vec::new(),
         }
