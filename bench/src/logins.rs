@@ -5,12 +5,16 @@ use std::net::SocketAddr;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::load::{Load, Progress, Request, Workload};
+use crate::load::{Load, Progress, Request, Wire, Workload};
 use crate::users::User;
 
 /// How one system spells the two steps. Peers answer 200 even for a missing
 /// user, so the checks read the bodies.
 pub trait Protocol: Sync {
+    fn wire(&self) -> Wire {
+        Wire::HTTP
+    }
+
     fn fetch(&self, user: User, request: &mut Request);
 
     /// Checks that `body` is this user's, with the hash.
@@ -82,6 +86,10 @@ impl Audit {
 impl Workload for Logins<'_> {
     type Job = Login;
 
+    fn wire(&self) -> Wire {
+        self.protocol.wire()
+    }
+
     fn next_job(&mut self) -> Option<Login> {
         self.last_id += 1;
         Some(Login { user: self.users.next()?, id: self.last_id, fetched: None })
@@ -110,11 +118,12 @@ impl Workload for Logins<'_> {
 /// Makes one request for each user, on 16 connections.
 pub fn for_each_user(
     servers: Vec<SocketAddr>,
+    wire: Wire,
     users: impl Iterator<Item = User>,
     write: impl Fn(User, &mut Request),
     check: impl FnMut(User, &[u8]) -> Result<()>,
 ) -> Result<()> {
-    struct Each<U, W, C>(U, W, C);
+    struct Each<U, W, C>(U, W, C, Wire);
 
     impl<U, W, C> Workload for Each<U, W, C>
     where
@@ -123,6 +132,10 @@ pub fn for_each_user(
         C: FnMut(User, &[u8]) -> Result<()>,
     {
         type Job = User;
+
+        fn wire(&self) -> Wire {
+            self.3
+        }
 
         fn next_job(&mut self) -> Option<User> {
             self.0.next()
@@ -137,7 +150,7 @@ pub fn for_each_user(
         }
     }
 
-    Load::new(servers, 16).run(&mut Each(users, write, check)).map(drop)
+    Load::new(servers, 16).run(&mut Each(users, write, check, wire)).map(drop)
 }
 
 /// Reads the stored login count of each of the first `user_count` users.
@@ -149,6 +162,7 @@ pub fn login_counts(
     let mut counts = vec![0; user_count as usize];
     for_each_user(
         servers,
+        protocol.wire(),
         (0..user_count).map(User),
         |user, request| protocol.fetch(user, request),
         |user, body| {

@@ -9,9 +9,13 @@ use serde::Serialize;
 use crate::chart::{self, Bar, Panel};
 use crate::measure::failover::{Failover, Fault};
 use crate::measure::idle::Idle;
+use crate::measure::large::{self, Size};
 use crate::measure::median;
+use crate::measure::one_step::{self, OneStep};
+use crate::measure::overload::{self, Overload};
+use crate::measure::soak::Soak;
 use crate::measure::spread::Spread;
-use crate::measure::throughput::{Point, Sweep};
+use crate::measure::throughput::{Comparison, Point, Sweep};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -20,7 +24,11 @@ pub struct Report {
     cores: usize,
     settings: Sweep,
     pub versions: BTreeMap<&'static str, String>,
-    pub throughput: Vec<Point>,
+    pub throughput: Vec<Comparison>,
+    pub sizes: Vec<Size>,
+    pub one_step: Vec<OneStep>,
+    pub overload: Vec<Overload>,
+    pub soak: Option<Soak>,
     pub spread: Vec<Spread>,
     pub failover: Vec<Failover>,
     pub idle: Vec<Idle>,
@@ -38,33 +46,17 @@ impl Report {
             settings,
             versions: BTreeMap::new(),
             throughput: Vec::new(),
+            sizes: Vec::new(),
+            one_step: Vec::new(),
+            overload: Vec::new(),
+            soak: None,
             spread: Vec::new(),
             failover: Vec::new(),
             idle: Vec::new(),
         })
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.throughput.len() + self.spread.len() + self.failover.len() + self.idle.len() == 0
-    }
-
     pub fn tables(&self) -> String {
-        let optional = |value: Option<f64>| value.map_or("-".to_owned(), |it| format!("{it:.0}"));
-        let throughput =
-            self.throughput.iter().map(|Point { system, connections, summary, .. }| {
-                vec![
-                    ("System", system.to_string()),
-                    ("Connections", connections.to_string()),
-                    ("Logins/s", format!("{:.0}", summary.logins_per_second)),
-                    ("p50 ms", format!("{:.2}", summary.p50_ms)),
-                    ("p99 ms", format!("{:.2}", summary.p99_ms)),
-                    ("p99.9 ms", format!("{:.2}", summary.p999_ms)),
-                    ("Server µs", optional(summary.server_cpu_us_per_login)),
-                    ("Client µs", format!("{:.0}", summary.client_cpu_us_per_login)),
-                    ("Peak MiB", optional(summary.peak_memory_mib)),
-                    ("Errors", (summary.errors + summary.unanswered).to_string()),
-                ]
-            });
         let spread = self.spread.iter().map(|spread| {
             vec![
                 ("Hash prefix", spread.hash_prefix.to_string()),
@@ -94,19 +86,34 @@ impl Report {
                 ("Share of a core", format!("{:.1}%", idle.percent_of_core)),
             ]
         });
-        [table(throughput), table(spread), table(failover), table(idle)].concat()
+        [
+            self.throughput.iter().map(Comparison::table).collect(),
+            large::summary(&self.sizes),
+            one_step::summary(&self.one_step),
+            overload::summary(&self.overload),
+            self.soak.iter().map(Soak::tables).collect(),
+            table(spread),
+            table(failover),
+            table(idle),
+        ]
+        .concat()
     }
 
     pub fn chart(&self) -> String {
-        let by_connections = |title, figure: fn(&Point) -> f64| Panel {
-            title,
-            axis: "connections",
-            bars: self
-                .throughput
-                .iter()
-                .map(|it| bar(it.system, it.connections, figure(it)))
-                .collect(),
-        };
+        let throughput = self.throughput.iter().flat_map(|Comparison { title, points }| {
+            let by_connections = |what, figure: fn(&Point) -> Option<f64>| {
+                let bar = |it: &Point| Some(bar(&it.system, it.connections, figure(it)?));
+                panel(&format!("{what}: {title}"), "connections", points.iter().filter_map(bar))
+            };
+            [
+                by_connections("Two-step logins a second", |it| Some(it.cost().logins_per_second)),
+                by_connections("p99 at a fixed rate, in ms", |it| Some(it.latency()?.p99_ms)),
+            ]
+        });
+        let overload = self
+            .overload
+            .iter()
+            .map(|it| bar(it.logins, it.load, it.median(|it| it.percent_of_peak)));
         let spread = self.spread.iter().flat_map(|spread| {
             let series = if spread.hash_prefix { "hash prefix" } else { "no prefix" };
             (1..)
@@ -117,13 +124,14 @@ impl Report {
             bar(rounds[0].system, format!("{:?}", rounds[0].fault), median(stalls(&rounds)))
         });
         let idle = self.idle.iter().map(|it| bar("authbase", &it.server, it.percent_of_core));
-        chart::svg(&[
-            by_connections("Two-step logins a second", |it| it.summary.logins_per_second),
-            by_connections("99th percentile of a login, in ms", |it| it.summary.p99_ms),
-            Panel { title: "Logins of consecutive IDs", axis: "region", bars: spread.collect() },
-            Panel { title: "Longest stall, in ms", axis: "fault", bars: failover.collect() },
-            Panel { title: "Idle CPU, in % of a core", axis: "server", bars: idle.collect() },
-        ])
+        let others = [
+            panel("Goodput, in % of the peak", "load", overload),
+            panel("Logins of consecutive IDs", "region", spread),
+            panel("Longest stall, in ms", "fault", failover),
+            panel("Idle CPU, in % of a core", "server", idle),
+        ];
+        let curves: Vec<_> = self.soak.iter().flat_map(Soak::curves).collect();
+        chart::svg(&throughput.chain(others).collect::<Vec<_>>(), &curves)
     }
 
     /// The rounds of each system under each fault.
@@ -139,8 +147,17 @@ fn stalls(rounds: &[&Failover]) -> impl Iterator<Item = f64> {
     rounds.iter().map(|round| round.longest_stall_ms)
 }
 
+fn panel(title: &str, axis: &'static str, bars: impl Iterator<Item = Bar>) -> Panel {
+    Panel { title: title.to_owned(), axis, bars: bars.collect() }
+}
+
 fn bar(series: &str, group: impl ToString, value: f64) -> Bar {
     Bar { series: series.to_owned(), group: group.to_string(), value }
+}
+
+/// A cell for a figure that may not have been taken.
+pub fn optional(value: Option<f64>, decimals: usize) -> String {
+    value.map_or("-".to_owned(), |value| format!("{value:.decimals$}"))
 }
 
 /// Each row is its cells, with their headings. No rows make no table.

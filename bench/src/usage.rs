@@ -12,23 +12,47 @@ const TICK: Duration = Duration::from_millis(10);
 pub fn cpu_time(process_ids: &[u32]) -> Result<Duration> {
     let mut ticks = 0;
     for id in process_ids {
-        let stat = fs::read_to_string(format!("/proc/{id}/stat"))?;
-        // The program's name, in brackets, may itself hold spaces.
-        let (_, fields) = stat.rsplit_once(") ").context("an unknown format in /proc")?;
-        for field in fields.split(' ').skip(11).take(4) {
+        for field in stat(*id)?.split(' ').skip(11).take(4) {
             ticks += field.parse::<u32>()?;
         }
     }
     Ok(TICK * ticks)
 }
 
+/// The processes that `parent` has started.
+pub fn children(parent: u32) -> Result<Vec<u32>> {
+    let parent = parent.to_string();
+    let all =
+        fs::read_dir("/proc")?.flatten().filter_map(|it| it.file_name().to_str()?.parse().ok());
+    Ok(all.filter(|&id| stat(id).is_ok_and(|it| it.split(' ').nth(1) == Some(&parent))).collect())
+}
+
+/// The fields that follow the program's name, which may itself hold spaces.
+fn stat(id: u32) -> Result<String> {
+    let stat = fs::read_to_string(format!("/proc/{id}/stat"))?;
+    Ok(stat.rsplit_once(") ").context("an unknown format in /proc")?.1.to_owned())
+}
+
 /// The sum of each process's peak resident memory since it started.
 pub fn peak_memory_mib(process_ids: &[u32]) -> Result<f64> {
+    memory_mib(process_ids, "status", "VmHWM:")
+}
+
+pub fn resident_memory_mib(process_ids: &[u32]) -> Result<f64> {
+    memory_mib(process_ids, "status", "VmRSS:")
+}
+
+/// Resident memory now, with each shared page divided among its users.
+pub fn shared_out_memory_mib(process_ids: &[u32]) -> Result<f64> {
+    memory_mib(process_ids, "smaps_rollup", "Pss:")
+}
+
+fn memory_mib(process_ids: &[u32], file: &str, label: &str) -> Result<f64> {
     let mut kib = 0.0;
     for id in process_ids {
-        let status = fs::read_to_string(format!("/proc/{id}/status"))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        kib += peak.context("a server has ended")?.trim_end_matches("kB").trim().parse::<f64>()?;
+        let text = fs::read_to_string(format!("/proc/{id}/{file}"))?;
+        let size = text.lines().find_map(|line| line.strip_prefix(label));
+        kib += size.context("a server has ended")?.trim_end_matches("kB").trim().parse::<f64>()?;
     }
     Ok(kib / 1024.0)
 }

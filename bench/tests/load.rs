@@ -119,6 +119,27 @@ fn at_a_fixed_rate_a_stall_counts_against_every_login_that_was_due() {
 }
 
 #[test]
+fn a_load_that_sheds_counts_each_failure_once_and_resends_nothing() {
+    let mut statuses = [Some(503), Some(500), None, Some(200)].into_iter();
+    let server = serve(move |_| Some((statuses.next().unwrap()?, ALLOWED.into())));
+    let outcome = log_in(&Load { sheds: true, ..Load::new(vec![server], 1) }, User(7), 4).unwrap();
+    let Outcome { errors, unavailable, unanswered, .. } = outcome;
+    assert_eq!((outcome.latency_us.len(), errors, unavailable, unanswered), (1, 2, 1, 1));
+}
+
+#[test]
+fn a_load_that_sheds_counts_the_arrivals_that_find_no_connection() {
+    let server = serve(|_| {
+        thread::sleep(Duration::from_millis(400));
+        Some((200, ALLOWED.into()))
+    });
+    let duration = Duration::from_millis(195);
+    let load = Load { rate: Some(100.0), duration, sheds: true, ..Load::new(vec![server], 1) };
+    let outcome = log_in(&load, User(7), usize::MAX).unwrap();
+    assert_eq!((outcome.latency_us.len(), outcome.unsent, outcome.done_in_time), (1, 19, 0));
+}
+
+#[test]
 fn the_audit_does_not_let_a_doubled_login_hide_a_lost_one() {
     assert_eq!(Audit::new(&[5, 5, 5], &[2, 2, 2], &[7, 6, 10]), Audit { lost: 1, doubled: 3 });
 }

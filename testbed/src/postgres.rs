@@ -1,6 +1,7 @@
 //! PostgreSQL, with a password and on loopback only.
 
 use std::fs::{self, Permissions};
+use std::net::SocketAddr;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -28,6 +29,7 @@ const SETTINGS: [&str; 6] = [
 pub struct Postgres {
     process: Process,
     port: Port,
+    programs: PathBuf,
     directory: TempDir,
 }
 
@@ -38,11 +40,16 @@ pub struct Session {
 }
 
 impl Postgres {
+    pub const USER: &str = "sync";
     pub const PASSWORD: &str = "testbed-database-password";
 
     pub fn start() -> Result<Self> {
-        // Not the temporary directory that a benchmark chose, which only its own user may enter.
-        let directory = TempDir::with_prefix_in("postgres-", std::env::temp_dir())?;
+        Self::start_with("scram-sha-256", &[])
+    }
+
+    /// Takes a method of pg_hba.conf, and settings that beat those for tests.
+    pub fn start_with(authentication: &str, settings: &[&str]) -> Result<Self> {
+        let directory = TempDir::with_prefix_in("postgres-", reachable_temp_dir())?;
         let (home, port) = (directory.path(), Port::reserve()?);
         hand_over(home, 0o700)?;
         fs::write(home.join("password"), Self::PASSWORD)?;
@@ -56,14 +63,28 @@ impl Postgres {
             }
             command
         };
-        let flags = ["--no-sync", "--no-locale", "-EUTF8", "-Usync", "-Ascram-sha-256"];
+        let flags = ["--no-sync", "--no-locale", "-EUTF8", "-U", Self::USER, "-A", authentication];
         run(command("initdb").args(flags).arg("--pwfile=password"))?;
         let mut server = command("postgres");
-        server.args(SETTINGS.map(|it| format!("--{it}"))).arg(format!("--port={}", port.number()));
+        server.args(SETTINGS.iter().chain(settings).map(|it| format!("--{it}")));
+        server.arg(format!("--port={}", port.number()));
         let mut process = Process::spawn(server, home.join("log"))?;
         let url = url(&port);
         process.wait_until("PostgreSQL serves", || Session::open(&url).is_ok())?;
-        Ok(Self { process, port, directory })
+        Ok(Self { process, port, programs, directory })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.port.address()
+    }
+
+    /// Of the parent of all its processes.
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub fn program(&self) -> PathBuf {
+        self.programs.join("postgres")
     }
 
     /// With the password in it.
@@ -114,7 +135,18 @@ impl Session {
 }
 
 fn url(port: &Port) -> String {
-    format!("postgres://sync:{}@{}/postgres", Postgres::PASSWORD, port.address())
+    format!("postgres://{}:{}@{}/postgres", Postgres::USER, Postgres::PASSWORD, port.address())
+}
+
+/// The one that a benchmark chose, unless the server's user may not enter it.
+fn reachable_temp_dir() -> PathBuf {
+    let chosen = tempfile::env::temp_dir();
+    let is_open = |path| fs::metadata(path).is_ok_and(|it| it.permissions().mode() & 1 != 0);
+    if !geteuid().is_root() || chosen.ancestors().all(is_open) {
+        chosen
+    } else {
+        std::env::temp_dir()
+    }
 }
 
 fn hand_over(path: &Path, mode: u32) -> Result<()> {

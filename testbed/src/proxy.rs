@@ -28,7 +28,7 @@ http {
 ";
 
 pub struct Proxy {
-    _process: Process,
+    process: Process,
     port: Port,
     _directory: TempDir,
 }
@@ -39,7 +39,7 @@ impl Proxy {
         let (directory, port) = (TempDir::with_prefix("nginx-")?, Port::reserve()?);
         fs::write(directory.path().join("nginx.conf"), NGINX_MAIN)?;
         fs::write(directory.path().join("site.conf"), site(port.address()))?;
-        let mut command = Command::new(program("usr/sbin", "nginx"));
+        let mut command = Command::new(Self::nginx_program());
         command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(directory.path());
         Self::start(command, port, directory)
     }
@@ -54,6 +54,14 @@ impl Proxy {
         Self::start(command, port, directory)
     }
 
+    pub fn nginx_program() -> PathBuf {
+        program("usr/sbin", "nginx")
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.port.address()
     }
@@ -62,7 +70,7 @@ impl Proxy {
         let mut process = Process::spawn(command, directory.path().join("log"))?;
         process
             .wait_until("it listens", || std::net::TcpStream::connect(port.address()).is_ok())?;
-        Ok(Self { _process: process, port, _directory: directory })
+        Ok(Self { process, port, _directory: directory })
     }
 }
 

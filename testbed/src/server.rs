@@ -142,6 +142,14 @@ impl Standalone {
         Ok(store)
     }
 
+    /// Like `start`, on the data in `parent`, which stays there.
+    pub fn start_in(parent: &Path, binary: &Path, flags: &[&str]) -> Result<Self> {
+        fs::create_dir_all(parent).with_context(|| parent.display().to_string())?;
+        let mut server = Server::spawn(binary, parent, "data", flags)?;
+        server.wait_until_ready()?;
+        Ok(Self { server, directory: TempDir::with_prefix("authbase-")? })
+    }
+
     /// Does not wait: for a store that speaks TLS, or must refuse to start.
     pub fn spawn(binary: impl AsRef<Path>, flags: &[&str]) -> Result<Self> {
         let directory = TempDir::with_prefix("authbase-")?;

@@ -5,6 +5,7 @@ mod audit;
 mod backup;
 mod backup_salvage;
 mod bench;
+mod bench_parts;
 mod calls;
 mod commands;
 mod config;

@@ -7,10 +7,14 @@ use std::time::Duration;
 use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 
+use super::Wire;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct Connection {
     token: Token,
+    wire: Wire,
     /// Each server's address and `Host`, the current one first.
     servers: Vec<(SocketAddr, String)>,
     stream: Option<TcpStream>,
@@ -20,10 +24,10 @@ pub(super) struct Connection {
 
 impl Connection {
     /// Connections start on different servers, by their `index`.
-    pub fn new(index: usize, addresses: &[SocketAddr]) -> Self {
+    pub fn new(index: usize, addresses: &[SocketAddr], wire: Wire) -> Self {
         let mut servers: Vec<_> = addresses.iter().map(|it| (*it, it.to_string())).collect();
         servers.rotate_left(index % addresses.len());
-        Self { token: Token(index), servers, stream: None, inbox: vec![0; 4096], received: 0 }
+        Self { token: Token(index), wire, servers, stream: None, inbox: vec![0; 4096], received: 0 }
     }
 
     pub fn host(&self) -> &str {
@@ -34,8 +38,11 @@ impl Connection {
         match &mut self.stream {
             Some(stream) => Ok(stream),
             slot @ None => {
-                let stream = net::TcpStream::connect_timeout(&self.servers[0].0, CONNECT_TIMEOUT)?;
+                let mut stream =
+                    net::TcpStream::connect_timeout(&self.servers[0].0, CONNECT_TIMEOUT)?;
                 stream.set_nodelay(true)?;
+                stream.set_read_timeout(Some(GREETING_TIMEOUT))?;
+                (self.wire.greet)(&mut stream).map_err(io::Error::other)?;
                 stream.set_nonblocking(true)?;
                 let mut stream = TcpStream::from_std(stream);
                 registry.register(&mut stream, self.token, Interest::READABLE)?;

@@ -7,6 +7,8 @@ use std::io::Write;
 use anyhow::{Context, Result, anyhow, ensure};
 use httparse::Status;
 
+use super::Reply;
+
 /// One request's bytes. `headers` are whole lines, each ending in CRLF.
 #[derive(Default)]
 pub struct Request {
@@ -34,6 +36,11 @@ impl Request {
         bytes.extend_from_slice(body);
     }
 
+    /// For a protocol that is not HTTP.
+    pub fn raw(&mut self, bytes: &[u8]) {
+        bytes.clone_into(&mut self.bytes);
+    }
+
     pub(super) fn set_host(&mut self, host: &str) {
         host.clone_into(&mut self.host);
     }
@@ -46,13 +53,6 @@ impl Request {
 fn overwrite(buffer: &mut Vec<u8>, text: Arguments<'_>) {
     buffer.clear();
     buffer.write_fmt(text).expect("a Vec takes any length");
-}
-
-#[derive(Debug, PartialEq)]
-pub(super) struct Reply<'a> {
-    pub status: u16,
-    /// Copied only if it came in chunks.
-    pub body: Cow<'a, [u8]>,
 }
 
 /// `None` until the whole reply has arrived.

@@ -3,8 +3,20 @@
 
 pub mod failover;
 pub mod idle;
+pub mod large;
+pub mod one_step;
+pub mod overload;
+pub mod shapes;
+pub mod soak;
 pub mod spread;
 pub mod throughput;
+mod timed;
+
+use hdrhistogram::Histogram;
+
+fn quantile_ms(microseconds: &Histogram<u64>, quantile: f64) -> f64 {
+    microseconds.value_at_quantile(quantile) as f64 / 1e3
+}
 
 /// NaN for no values.
 pub fn median(values: impl Iterator<Item = f64>) -> f64 {

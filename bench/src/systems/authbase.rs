@@ -3,10 +3,13 @@
 use std::io::{BufWriter, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use authbase_client::{Client, Config};
 use authbase_testbed::{Admin, Cluster, Process, Server, Standalone};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::scan::{after, expect_hash, number_after};
 use super::{Replicated, System, version_of};
@@ -27,9 +30,17 @@ pub struct Authbase<Deployment> {
 #[derive(Deserialize)]
 pub struct Region {
     pub id: u64,
+    /// Stored keys, in hex. The last region's end is empty.
     pub start: String,
+    pub end: String,
     pub leader: Option<String>,
     pub writes: u64,
+}
+
+impl Region {
+    pub fn holds(&self, key_hex: &str) -> bool {
+        *self.start <= *key_hex && (self.end.is_empty() || *key_hex < *self.end)
+    }
 }
 
 pub trait Deployment {
@@ -42,17 +53,40 @@ pub trait Deployment {
 
 impl Authbase<Standalone> {
     pub fn standalone(binary: &Path, flags: &[&str], user_count: u32) -> Result<Self> {
-        let store = Standalone::start(binary, flags)?;
-        Self::filled(store.admin()?, store, user_count)
+        let store = Self::empty(Standalone::start(binary, flags)?)?;
+        store.import(user_count)?;
+        Ok(store)
+    }
+
+    /// Imports no users.
+    pub fn empty(store: Standalone) -> Result<Self> {
+        Self::with_module_key(store.admin()?, store)
+    }
+
+    /// For use at the same time.
+    pub fn server_and_protocol(&mut self) -> (&mut Server, &dyn Protocol) {
+        (&mut self.deployment, &self.protocol)
     }
 }
 
 impl Authbase<Cluster> {
     pub fn cluster(binary: &Path, flags: &[&str], user_count: u32) -> Result<Self> {
         let cluster = Cluster::start(binary, MEMBERS, flags)?;
-        let mut store = Self::filled(cluster.members[0].admin()?, cluster, user_count)?;
+        let mut store = Self::with_module_key(cluster.members[0].admin()?, cluster)?;
+        store.import(user_count)?;
         store.wait_until_whole()?;
         Ok(store)
+    }
+
+    /// Cuts `users` into `count` equal ranges of the hash prefix: a power of two, up to 256.
+    pub fn split_users(&mut self, count: usize) -> Result<()> {
+        for boundary in (0..256).step_by(256 / count).skip(1).map(|it| format!("{it:02x}")) {
+            let region = self.regions("users")?.into_iter().find(|it| it.holds(&boundary));
+            if let Some(region) = region.filter(|region| region.start != boundary) {
+                self.admin.json(&["split", &region.id.to_string(), "--at-hex", &boundary])?;
+            }
+        }
+        self.wait_until_whole()
     }
 }
 
@@ -68,18 +102,33 @@ impl Authbase<SocketAddr> {
 
 impl<D> Authbase<D> {
     /// Logins then use a key of their own, as a module in production would.
-    fn filled(admin: Admin, deployment: D, user_count: u32) -> Result<Self> {
-        let created = admin.json(&["key", "create", "bench", "--scope", "module"])?;
-        let protocol = LoginModule::new(created["key"].as_str().context("no key was printed")?);
-        let store = Self { deployment, admin, protocol };
-        store.import(user_count)?;
+    fn with_module_key(admin: Admin, deployment: D) -> Result<Self> {
+        let mut store = Self { deployment, protocol: LoginModule::new(&admin.key), admin };
+        store.protocol = LoginModule::new(&store.create_key("module")?);
         Ok(store)
     }
 
+    pub fn create_key(&self, scope: &str) -> Result<String> {
+        // A store that was kept has the keys of earlier runs.
+        let name = format!("bench-{:08x}", rand::random::<u32>());
+        let created = self.admin.json(&["key", "create", &name, "--scope", scope])?;
+        Ok(created["key"].as_str().context("no key was printed")?.to_owned())
+    }
+
+    /// With the admin key.
+    pub fn client(&self) -> Result<Client> {
+        let Admin { url, key, .. } = self.admin.clone();
+        Ok(Client::new(Config { key: Some(key), ..Config::new([url]) })?)
+    }
+
     pub fn import(&self, user_count: u32) -> Result<()> {
+        self.import_with(user_count, User::record)
+    }
+
+    pub fn import_with(&self, user_count: u32, record: impl Fn(User) -> Value) -> Result<()> {
         let file = tempfile::NamedTempFile::with_suffix(".jsonl")?;
         let mut lines = BufWriter::new(file.as_file());
-        (0..user_count).try_for_each(|number| writeln!(lines, "{}", User(number).record()))?;
+        (0..user_count).try_for_each(|number| writeln!(lines, "{}", record(User(number))))?;
         lines.flush()?;
         let report = self.admin.json(&["import", &file.path().to_string_lossy()])?;
         let present: u64 =
@@ -103,7 +152,7 @@ impl<D: Deployment> System for Authbase<D> {
     }
 
     fn version(&self) -> Result<String> {
-        version_of(&self.admin.binary)
+        version_of(Command::new(&self.admin.binary).arg("--version"))
     }
 
     fn addresses(&self) -> Vec<SocketAddr> {
@@ -159,7 +208,7 @@ impl Replicated for Authbase<Cluster> {
     fn victim(&self, round: u32) -> Result<(usize, &'static str)> {
         let (master, regions) = (self.deployment.master()?, self.regions("users")?);
         let names = self.deployment.members.iter().map(Server::name).enumerate();
-        let led_by = |name| regions.iter().filter(|it| it.leader.as_deref() == Some(name)).count();
+        let led_by = |name| led_by(&regions, name);
         let wants_master = round.is_multiple_of(2);
         let candidates = names.filter(|(_, name)| (*name == master) == wants_master);
         let (index, name) = candidates.max_by_key(|(_, name)| led_by(name)).context("no victim")?;
@@ -175,17 +224,17 @@ impl Replicated for Authbase<Cluster> {
     fn wait_until_whole(&mut self) -> Result<()> {
         self.deployment.members.iter_mut().try_for_each(Server::wait_until_ready)?;
         self.deployment.wait_until_replicated(MEMBERS)?;
-        authbase_testbed::wait_until("every member leads a region of `users`", || {
+        authbase_testbed::wait_until("the members lead equal shares of `users`", || {
             self.admin.json(&["balance"])?;
-            let leaders: Vec<_> =
-                self.regions("users")?.into_iter().flat_map(|it| it.leader).collect();
-            Ok(self
-                .deployment
-                .members
-                .iter()
-                .all(|it| leaders.iter().any(|name| name == it.name())))
+            let regions = self.regions("users")?;
+            let fair = regions.len() / MEMBERS..=regions.len().div_ceil(MEMBERS);
+            Ok(self.deployment.members.iter().all(|it| fair.contains(&led_by(&regions, it.name()))))
         })
     }
+}
+
+fn led_by(regions: &[Region], server: &str) -> usize {
+    regions.iter().filter(|region| region.leader.as_deref() == Some(server)).count()
 }
 
 /// The requests of a login module that checks passwords itself.

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 use super::scan::{after, expect_hash};
 use super::{Replicated, System, find_program, version_of};
-use crate::load::Request;
+use crate::load::{Request, Wire};
 use crate::logins::{Fetched, Login, Protocol, for_each_user};
 use crate::users::User;
 
@@ -62,6 +62,7 @@ impl Etcd {
         etcd.wait_until_whole()?;
         for_each_user(
             etcd.addresses(),
+            Wire::HTTP,
             (0..user_count).step_by(USERS_PER_TRANSACTION as usize).map(User),
             |User(first), request| {
                 create((first..user_count.min(first + USERS_PER_TRANSACTION)).map(User), request);
@@ -98,7 +99,7 @@ impl System for Etcd {
     }
 
     fn version(&self) -> Result<String> {
-        version_of(&self.program)
+        version_of(Command::new(&self.program).arg("--version"))
     }
 
     fn addresses(&self) -> Vec<SocketAddr> {

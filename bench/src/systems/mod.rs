@@ -2,19 +2,25 @@
 //! syncs every write before it answers.
 
 pub mod authbase;
+pub mod ceiling;
 pub mod etcd;
+mod inspect;
+pub mod openldap;
+pub mod postgresql;
 mod scan;
 pub mod valkey;
 
 use std::env;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use authbase_testbed::{Process, cache_dir};
 
 use crate::logins::Protocol;
+use crate::usage;
 
 pub trait System {
     fn name(&self) -> &'static str;
@@ -28,7 +34,20 @@ pub trait System {
     /// The processes whose CPU time and memory count. None if they are not ours.
     fn process_ids(&self) -> Vec<u32>;
 
-    fn prepare_run(&mut self) -> Result<()> {
+    fn cpu_time(&self) -> Result<Duration> {
+        usage::cpu_time(&self.process_ids())
+    }
+
+    fn peak_memory_mib(&self) -> Result<f64> {
+        usage::peak_memory_mib(&self.process_ids())
+    }
+
+    /// Whether its peak bounds the rate at which every system's latency is taken.
+    fn sets_the_pace(&self) -> bool {
+        true
+    }
+
+    fn prepare_run(&self) -> Result<()> {
         Ok(())
     }
 }
@@ -58,7 +77,10 @@ pub(crate) fn find_program(names: &[&str]) -> Result<PathBuf> {
         .with_context(|| format!("{} is not installed: run scripts/setup bench", names[0]))
 }
 
-fn version_of(program: &Path) -> Result<String> {
-    let output = Command::new(program).arg("--version").output()?;
-    Ok(String::from_utf8(output.stdout)?.lines().next().unwrap_or_default().to_owned())
+/// The first line that `program` prints, on either stream.
+pub fn version_of(program: &mut Command) -> Result<String> {
+    let output = program.output()?;
+    ensure!(output.status.success(), "{} printed no version", program.get_program().display());
+    let printed = String::from_utf8([output.stdout, output.stderr].concat())?;
+    Ok(printed.lines().next().unwrap_or_default().to_owned())
 }

@@ -1,6 +1,7 @@
 //! Valkey, or else Redis, behind webdis. A user is a hash; a login is
 //! `HGETALL`, then `HINCRBY`.
 
+use std::cell::RefCell;
 use std::fs;
 use std::net::SocketAddr;
 use std::os::unix::net::UnixStream;
@@ -15,12 +16,12 @@ use tempfile::TempDir;
 
 use super::scan::{after, expect_hash, number_after};
 use super::{System, find_program, version_of};
-use crate::load::Request;
+use crate::load::{Request, Wire};
 use crate::logins::{Fetched, Login, Protocol, for_each_user};
 use crate::users::{GROUPS, User};
 
 pub struct Valkey {
-    webdis: Process,
+    webdis: RefCell<Process>,
     server: Process,
     program: PathBuf,
     port: Port,
@@ -52,19 +53,23 @@ impl Valkey {
         fs::write(&config_file, config.to_string())?;
         let mut command = Command::new(find_program(&["webdis"])?);
         command.arg(config_file);
-        let webdis = Process::spawn(command, log)?;
+        let webdis = RefCell::new(Process::spawn(command, log)?);
 
         let mut valkey = Self { webdis, server, program, port, _directories: [data, sockets] };
         valkey.wait_for_webdis()?;
-        for_each_user(valkey.addresses(), (0..user_count).map(User), create, |_, body| {
-            number_after(body, r#""HSET":"#).map(drop)
-        })?;
+        for_each_user(
+            valkey.addresses(),
+            Wire::HTTP,
+            (0..user_count).map(User),
+            create,
+            |_, body| number_after(body, r#""HSET":"#).map(drop),
+        )?;
         valkey.wait_for_rewrite()?;
         Ok(valkey)
     }
 
-    fn wait_for_webdis(&mut self) -> Result<()> {
-        self.webdis.wait_until("webdis answers", || self.port.get("/PING").is_some())
+    fn wait_for_webdis(&self) -> Result<()> {
+        self.webdis.borrow_mut().wait_until("webdis answers", || self.port.get("/PING").is_some())
     }
 
     /// A rewrite of the log that loading began must not slow the first run.
@@ -92,7 +97,7 @@ impl System for Valkey {
     }
 
     fn version(&self) -> Result<String> {
-        version_of(&self.program)
+        version_of(Command::new(&self.program).arg("--version"))
     }
 
     fn addresses(&self) -> Vec<SocketAddr> {
@@ -104,12 +109,12 @@ impl System for Valkey {
     }
 
     fn process_ids(&self) -> Vec<u32> {
-        vec![self.server.id(), self.webdis.id()]
+        vec![self.server.id(), self.webdis.borrow().id()]
     }
 
     /// webdis can send a closed connection's reply to a new one.
-    fn prepare_run(&mut self) -> Result<()> {
-        self.webdis.respawn()?;
+    fn prepare_run(&self) -> Result<()> {
+        self.webdis.borrow_mut().respawn()?;
         self.wait_for_webdis()
     }
 }

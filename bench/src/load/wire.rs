@@ -1,0 +1,46 @@
+//! What the load generator must know of a protocol: how to begin, and where a reply ends.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::net::TcpStream;
+
+use anyhow::{Result, ensure};
+
+/// `None` until the whole reply has arrived.
+pub type Parse = fn(&[u8]) -> Result<Option<Reply<'_>>>;
+
+#[derive(Clone, Copy)]
+pub struct Wire {
+    /// Readies a new connection. It may block.
+    pub greet: fn(&mut TcpStream) -> Result<()>,
+    pub parse: Parse,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Reply<'a> {
+    pub status: u16,
+    /// Copied only if it came in chunks.
+    pub body: Cow<'a, [u8]>,
+}
+
+impl Wire {
+    pub const HTTP: Self = Self { greet: |_| Ok(()), parse: super::http::parse };
+
+    /// Blocks until one whole reply is in.
+    pub fn read_reply(stream: &mut TcpStream, parse: Parse) -> Result<Vec<u8>> {
+        let (mut reply, mut buffer) = (Vec::new(), [0; 1024]);
+        while parse(&reply)?.is_none() {
+            let length = stream.read(&mut buffer)?;
+            ensure!(length > 0, "the server hung up, after \"{}\"", reply.escape_ascii());
+            reply.extend_from_slice(&buffer[..length]);
+        }
+        Ok(reply)
+    }
+}
+
+impl<'a> Reply<'a> {
+    /// For a protocol without statuses: the workload's check then reads all of it.
+    pub fn whole(bytes: &'a [u8]) -> Self {
+        Self { status: 200, body: bytes.into() }
+    }
+}

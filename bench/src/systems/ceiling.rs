@@ -1,0 +1,106 @@
+//! nginx answering both requests of a login with constants: as fast as a store could seem here.
+
+use std::net::SocketAddr;
+use std::process::Command;
+use std::thread;
+
+use anyhow::{Result, ensure};
+use authbase_testbed::Proxy;
+use serde_json::json;
+
+use super::authbase::LoginModule;
+use super::{System, version_of};
+use crate::load::Request;
+use crate::logins::{Fetched, Login, Protocol};
+use crate::users::{GROUPS, User};
+
+const RECORDED: &str = r#"{"allowed":true,"event_id":"AAAAAAAAAAAA"}"#;
+
+pub struct Ceiling {
+    servers: Vec<Proxy>,
+    protocol: Constants,
+}
+
+struct Constants {
+    requests: LoginModule,
+    fetched: String,
+}
+
+/// One process for each core, as the gateway has a thread for each. `rules` fill a `server` block.
+pub(crate) fn nginx_on_every_core(rules: &str) -> Result<Vec<Proxy>> {
+    let site =
+        |address| format!("server {{ listen {address}; keepalive_requests 1000000000; {rules} }}");
+    (0..thread::available_parallelism()?.get()).map(|_| Proxy::nginx(site)).collect()
+}
+
+impl Ceiling {
+    pub fn start() -> Result<Self> {
+        let fetched = Self::fetched();
+        let servers = nginx_on_every_core(&format!(
+            "default_type application/json; add_header cache-control no-store; \
+             if ($request_method = POST) {{ return 200 '{RECORDED}'; }} return 200 '{fetched}';"
+        ))?;
+        let requests = LoginModule::new(&"k".repeat(64));
+        Ok(Self { servers, protocol: Constants { requests, fetched } })
+    }
+
+    /// Shaped like authbase's reply for a user who has logged in.
+    pub fn fetched() -> String {
+        let user = User(54_321);
+        let last_success = "2027-01-01T00:00:00.000Z";
+        let reply = json!({
+            "id": user.to_string(), "version": 1, "disabled": false, "expires_at": null,
+            "aliases": [], "groups": GROUPS, "attributes": user.record()["attributes"],
+            "login": {"count": 1, "last_success": last_success, "failures": 0, "locked_until": null},
+            "credential": {"version": 1, "hash": user.password_hash(), "normalized": false},
+            "totp": false,
+        });
+        // To nginx, a dollar sign starts a variable.
+        reply.to_string().replace('$', "_")
+    }
+}
+
+impl System for Ceiling {
+    fn name(&self) -> &'static str {
+        "constant reply"
+    }
+
+    fn version(&self) -> Result<String> {
+        version_of(Command::new(Proxy::nginx_program()).arg("-v"))
+    }
+
+    fn addresses(&self) -> Vec<SocketAddr> {
+        self.servers.iter().map(Proxy::address).collect()
+    }
+
+    fn protocol(&self) -> &dyn Protocol {
+        &self.protocol
+    }
+
+    fn process_ids(&self) -> Vec<u32> {
+        self.servers.iter().map(Proxy::id).collect()
+    }
+
+    fn sets_the_pace(&self) -> bool {
+        false
+    }
+}
+
+impl Protocol for Constants {
+    fn fetch(&self, user: User, request: &mut Request) {
+        self.requests.fetch(user, request);
+    }
+
+    fn check_fetched(&self, _: User, body: &[u8]) -> Result<Fetched> {
+        ensure!(body == self.fetched.as_bytes(), "not the constant");
+        Ok(Fetched { login_count: 1, credential_version: 1 })
+    }
+
+    fn record(&self, login: &Login, fetched: Fetched, request: &mut Request) {
+        self.requests.record(login, fetched, request);
+    }
+
+    fn check_recorded(&self, body: &[u8]) -> Result<()> {
+        self.requests.check_recorded(body)
+    }
+}
