@@ -1,10 +1,12 @@
 //! The fields that a caller may set on a user, and their checks. No I/O.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::hash::Hash;
 
 use authbase_model::Family;
 use authbase_password::{PasswordHash, check_new_password};
+use compact_str::CompactString;
+use foldhash::{HashSet, HashSetExt};
 use schemars::JsonSchema;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -19,8 +21,9 @@ pub const NAME_BYTES_MAX: usize = 256;
 /// For all of a user's group names together. A session carries them in a header.
 pub const GROUPS_BYTES_MAX: usize = 8 << 10;
 
-/// By family, then column. `None` removes.
-pub type Attributes = BTreeMap<String, Option<BTreeMap<String, Option<AttributeValue>>>>;
+/// By family, then column. `None` removes. Short names and values take no allocation.
+pub type Attributes = ByFamily<CompactString>;
+type ByFamily<Name> = BTreeMap<Name, Option<BTreeMap<Name, Option<AttributeValue>>>>;
 
 /// Each field is left alone (`None`), removed (`Some(None)`) or set.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -36,6 +39,7 @@ pub struct UserEdit {
     #[serde(deserialize_with = "present")]
     pub groups: Option<Option<Vec<String>>>,
     #[serde(deserialize_with = "present")]
+    #[schemars(with = "Option<Option<ByFamily<String>>>")]
     pub attributes: Option<Option<Attributes>>,
     #[serde(deserialize_with = "present")]
     pub password: Option<Option<Secret>>,
@@ -52,15 +56,15 @@ pub fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
 
 /// Text, a number, a boolean or a list of those, held as compact JSON.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct AttributeValue(String);
+pub struct AttributeValue(CompactString);
 
 impl AttributeValue {
     pub fn text(text: &str) -> Self {
-        Self(to_json(text))
+        Self(to_json(text).into())
     }
 
     pub fn list(items: &[impl AsRef<str>]) -> Self {
-        Self(to_json(&items.iter().map(AsRef::as_ref).collect::<Vec<_>>()))
+        Self(to_json(&items.iter().map(AsRef::as_ref).collect::<Vec<_>>()).into())
     }
 
     pub fn as_json(&self) -> &str {
@@ -73,22 +77,24 @@ impl AttributeValue {
         }
         let items: Vec<&RawValue> = serde_json::from_str(json).ok()?;
         let items: Option<Vec<_>> = items.iter().map(|item| scalar(item.get())).collect();
-        Some(Self(format!("[{}]", items?.join(","))))
+        Some(Self(format!("[{}]", items?.join(",")).into()))
     }
 }
 
 /// Numbers keep their digits, which a round trip through a float would not.
-fn scalar(json: &str) -> Option<String> {
+fn scalar(json: &str) -> Option<CompactString> {
     match json.as_bytes().first()? {
         b'{' | b'[' | b'n' => None,
-        b'"' if json.contains('\\') => Some(to_json(&serde_json::from_str::<String>(json).ok()?)),
+        b'"' if json.contains('\\') => {
+            Some(to_json(&serde_json::from_str::<String>(json).ok()?).into())
+        }
         _ => Some(json.into()),
     }
 }
 
 impl<'de> Deserialize<'de> for AttributeValue {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Self::from_json(Box::<RawValue>::deserialize(input)?.get()).ok_or_else(|| {
+        Self::from_json(<&RawValue>::deserialize(input)?.get()).ok_or_else(|| {
             D::Error::custom("an attribute is Unicode text, a number, a boolean or a list of those")
         })
     }
@@ -151,9 +157,9 @@ fn groups(names: Vec<String>) -> Result<Vec<String>, Error> {
     Ok(names)
 }
 
-fn without_repeats<T: Clone + Eq + Hash>(mut items: Vec<T>) -> Vec<T> {
-    if items.len() > 1 {
-        let mut seen = HashSet::new();
+fn without_repeats<T: Clone + Ord + Hash>(mut items: Vec<T>) -> Vec<T> {
+    if !items.is_sorted_by(|earlier, later| earlier < later) {
+        let mut seen = HashSet::with_capacity(items.len());
         items.retain(|item| seen.insert(item.clone()));
     }
     items
@@ -175,7 +181,7 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<(), Error> {
     if !(1..=NAME_BYTES_MAX).contains(&name.len()) {
         return Err(Error::Invalid(format!("{what} has 1 to {NAME_BYTES_MAX} bytes")));
     }
-    if name.contains(breaks_lines) {
+    if !name.bytes().all(|byte| matches!(byte, b' '..=b'~')) && name.contains(breaks_lines) {
         return Err(Error::Invalid(format!(
             "{what} cannot hold a line break or control character"
         )));

@@ -229,7 +229,7 @@ fn check_families(edit: &Edit, users: &Table) -> Result<(), Error> {
     let mut names = edit.attributes.iter().flatten().flat_map(Attributes::keys);
     match names.find(|name| users.family(name.as_bytes()).is_none()) {
         Some(name) => Err(authbase_router::StoreError::from(
-            authbase_model::Refusal::UnknownFamily(name.clone()),
+            authbase_model::Refusal::UnknownFamily(name.to_string()),
         )
         .into()),
         None => Ok(()),

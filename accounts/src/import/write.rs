@@ -6,7 +6,7 @@
 use std::ops::AddAssign;
 
 use authbase_model::Compare::Equal;
-use authbase_model::{Column, Condition, Mutation, Op, Write};
+use authbase_model::{Column, Condition, Mutation, Op, Table, Write};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
@@ -16,12 +16,16 @@ use super::record::Record;
 use super::{BATCH_PASSWORDS_MAX, BATCH_ROWS_MAX, Rejected};
 use crate::layout::{BORN, NEVER_USED, STATE};
 use crate::users::Contention;
-use crate::{Account, Accounts, Error, Precondition, Request, Time, USERS_TABLE};
+use crate::{Account, Accounts, Error, Precondition, Request, Time, USERS_TABLE, UserId};
 
 /// Names the batch that wrote the row, so that a resent batch counts it as its own. A request ID
 /// would do the same at twice the cost: it is a second key to write.
 const BATCH_MARK: Column<'_> = Column::new(STATE.as_bytes(), b"I");
 const MARK_BYTES: usize = 8;
+/// The cases of a [`Step::Create`].
+const CREATED: u8 = 0;
+const CREATED_BEFORE: u8 = 1;
+const EXISTS: u8 = 2;
 /// Logins on the same thread get a turn after this many rows.
 const ROWS_PER_TURN: usize = 128;
 const ROWS_AT_ONCE: usize = 256;
@@ -68,6 +72,27 @@ enum Fate {
     Deleted,
 }
 
+/// A line of a batch that has passed its own checks.
+struct Checked<'a> {
+    line: u64,
+    id: UserId,
+    next: Step<'a>,
+}
+
+enum Step<'a> {
+    /// One write and no read. It takes the place of the record, as a batch of those would not fit
+    /// the processor's cache. If the ID turns out to be taken, the line is parsed again.
+    Create { mutation: Mutation, json: &'a [u8] },
+    /// For a row that needs a hash or an alias, and for a dry run.
+    Alone(Box<Record>),
+}
+
+impl Checked<'_> {
+    fn record(&self) -> Option<&Record> {
+        if let Step::Alone(record) = &self.next { Some(record) } else { None }
+    }
+}
+
 impl BatchReport {
     /// An error that is not the row's fault fails the batch, which can then be sent again.
     fn count(&mut self, line: u64, result: Result<Fate, Error>) -> Result<(), Error> {
@@ -93,10 +118,9 @@ impl Accounts {
         request: Request,
     ) -> Result<BatchReport, Error> {
         let mut report = BatchReport::default();
-        let mut records = self.parse_batch(batch, mode, &mut report).await?;
-        if !mode.dry_run {
-            records = self.create_in_bulk(records, mode, request, &mut report).await?;
-        }
+        let users = self.router.table(USERS_TABLE).await?.unwrap_or_else(|| self.users.clone());
+        let rows = check_batch(batch, &users, mode, request, &mut report).await?;
+        let records = self.create_in_bulk(rows, &users, mode, &mut report).await?;
         let (to_hash, others): (Vec<_>, Vec<_>) =
             records.into_iter().partition(|(_, record)| record.has_plain_password());
         for (records, at_once) in [(others, ROWS_AT_ONCE), (to_hash, HASHES_AT_ONCE)] {
@@ -113,80 +137,33 @@ impl Accounts {
         Ok(report)
     }
 
-    async fn parse_batch(
-        &self,
-        batch: &[u8],
-        mode: Mode,
-        report: &mut BatchReport,
-    ) -> Result<Vec<(u64, Record)>, Error> {
-        let users = self.router.table(USERS_TABLE).await?.unwrap_or_else(|| self.users.clone());
-        let ends = memchr::memchr_iter(b'\n', batch).chain([batch.len()]);
-        let mut start = 0;
-        let lines = ends.map(|end| batch[std::mem::replace(&mut start, end + 1)..end].trim_ascii());
-        let lines: Vec<_> = (1..)
-            .zip(lines)
-            .filter(|(_, json)| !json.is_empty())
-            .take(BATCH_ROWS_MAX + 1)
-            .collect();
-        if lines.len() > BATCH_ROWS_MAX {
-            return Err(Error::Invalid(format!("a batch has at most {BATCH_ROWS_MAX} rows")));
-        }
-        let mut records = Vec::with_capacity(lines.len());
-        for turn in lines.chunks(ROWS_PER_TURN) {
-            for &(line, json) in turn {
-                match Record::parse(json, &users, mode) {
-                    Ok(record) => records.push((line, record)),
-                    Err(error) => report.count(line, Err(error))?,
-                }
-            }
-            tokio::task::yield_now().await;
-        }
-        if records.iter().filter(|(_, record)| record.has_plain_password()).count()
-            > BATCH_PASSWORDS_MAX
-        {
-            return Err(Error::Invalid(format!(
-                "a batch has at most {BATCH_PASSWORDS_MAX} plain-text passwords"
-            )));
-        }
-        reject_shared_names(&mut records, report);
-        Ok(records)
-    }
-
-    /// One write each, and no read, for the rows that need neither a hash nor an alias. Gives back
-    /// the rows that this does not settle.
+    /// Gives back the rows that this does not settle.
     async fn create_in_bulk(
         &self,
-        mut records: Vec<(u64, Record)>,
+        rows: Vec<Checked<'_>>,
+        users: &Table,
         mode: Mode,
-        request: Request,
         report: &mut BatchReport,
-    ) -> Result<Vec<(u64, Record)>, Error> {
-        const CREATED: u8 = 0;
-        const CREATED_BEFORE: u8 = 1;
-        const EXISTS: u8 = 2;
-        let mark = &request.id.0[..MARK_BYTES];
-        let otherwise = Mutation::builder()
-            .case(&[Condition::Bytes(BATCH_MARK, Equal, mark)], &[])
-            .case(&[Condition::Present(BORN)], &[])
-            .build();
-        let needs_more = |(_, record): &mut (u64, Record)| {
-            record.has_plain_password() || !record.aliases().is_empty()
-        };
-        let mut unsettled: Vec<_> = records.extract_if(.., needs_more).collect();
-        let (nobody, now) = (Account::default(), Time::now());
-        let writes = records.iter().map(|(_, record)| {
-            let mut ops = record.edit.ops(&nobody, now);
-            record.add_state_ops(&nobody, now, &mut ops);
-            ops.push(Op::Put(BATCH_MARK, mark));
-            let mutation = Mutation::builder().case(&NEVER_USED, &ops).extend(&otherwise).build();
-            Write { key: Bytes::copy_from_slice(record.id.as_bytes()), request: None, mutation }
-        });
-        let outcomes = self.router.mutate_many(&self.users, writes.collect()).await;
-        for ((line, record), outcome) in records.into_iter().zip(outcomes) {
+    ) -> Result<Vec<(u64, Box<Record>)>, Error> {
+        let mut unsettled = Vec::new();
+        let (mut writes, mut sent) =
+            (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
+        for Checked { line, id, next } in rows {
+            match next {
+                Step::Alone(record) => unsettled.push((line, record)),
+                Step::Create { mutation, json } => {
+                    let key = Bytes::copy_from_slice(id.as_bytes());
+                    writes.push(Write { key, request: None, mutation });
+                    sent.push((line, json));
+                }
+            }
+        }
+        let outcomes = self.router.mutate_many(&self.users, writes).await;
+        for ((line, json), outcome) in sent.into_iter().zip(outcomes) {
             match outcome.map(|outcome| outcome.case) {
                 Ok(Some(CREATED | CREATED_BEFORE)) => report.count(line, Ok(Fate::Imported))?,
                 Ok(Some(EXISTS)) if !mode.overwrite => report.count(line, Ok(Fate::Existing))?,
-                Ok(_) => unsettled.push((line, record)),
+                Ok(_) => unsettled.push((line, Record::parse(json, users, mode)?.into())),
                 Err(error) => report.count(line, Err(error.into()))?,
             }
         }
@@ -196,7 +173,7 @@ impl Accounts {
     /// A dry run takes these same steps, up to the write.
     async fn import_one(
         &self,
-        mut record: Record,
+        mut record: Box<Record>,
         mode: Mode,
         batch: Request,
     ) -> Result<Fate, Error> {
@@ -248,13 +225,65 @@ impl Accounts {
     }
 }
 
+async fn check_batch<'a>(
+    batch: &'a [u8],
+    users: &Table,
+    mode: Mode,
+    request: Request,
+    report: &mut BatchReport,
+) -> Result<Vec<Checked<'a>>, Error> {
+    let ends = memchr::memchr_iter(b'\n', batch).chain([batch.len()]);
+    let mut start = 0;
+    let lines = ends.map(|end| batch[std::mem::replace(&mut start, end + 1)..end].trim_ascii());
+    let lines: Vec<_> =
+        (1..).zip(lines).filter(|(_, json)| !json.is_empty()).take(BATCH_ROWS_MAX + 1).collect();
+    if lines.len() > BATCH_ROWS_MAX {
+        return Err(Error::Invalid(format!("a batch has at most {BATCH_ROWS_MAX} rows")));
+    }
+    let mark = &request.id.0[..MARK_BYTES];
+    let otherwise = Mutation::builder()
+        .case(&[Condition::Bytes(BATCH_MARK, Equal, mark)], &[])
+        .case(&[Condition::Present(BORN)], &[])
+        .build();
+    let (nobody, now) = (Account::default(), Time::now());
+    let check = |line, json| {
+        let record = Record::parse(json, users, mode)?;
+        if mode.dry_run || record.has_plain_password() || !record.aliases().is_empty() {
+            return Ok(Checked { line, id: record.id.clone(), next: Step::Alone(record.into()) });
+        }
+        let mut ops = record.edit.ops(&nobody, now);
+        record.add_state_ops(&nobody, now, &mut ops);
+        ops.push(Op::Put(BATCH_MARK, mark));
+        let mutation = Mutation::builder().case(&NEVER_USED, &ops).extend(&otherwise).build();
+        Ok(Checked { line, id: record.id, next: Step::Create { mutation, json } })
+    };
+    let mut rows = Vec::with_capacity(lines.len());
+    for turn in lines.chunks(ROWS_PER_TURN) {
+        for &(line, json) in turn {
+            match check(line, json) {
+                Ok(row) => rows.push(row),
+                Err(error) => report.count(line, Err(error))?,
+            }
+        }
+        tokio::task::yield_now().await;
+    }
+    let records = rows.iter().filter_map(Checked::record);
+    if records.filter(|record| record.has_plain_password()).count() > BATCH_PASSWORDS_MAX {
+        return Err(Error::Invalid(format!(
+            "a batch has at most {BATCH_PASSWORDS_MAX} plain-text passwords"
+        )));
+    }
+    reject_shared_names(&mut rows, report);
+    Ok(rows)
+}
+
 /// A reader has done this for its whole file, but batches come from other callers too.
-fn reject_shared_names(records: &mut Vec<(u64, Record)>, report: &mut BatchReport) {
+fn reject_shared_names(rows: &mut Vec<Checked<'_>>, report: &mut BatchReport) {
     let mut first_lines =
-        foldhash::HashMap::with_capacity_and_hasher(records.len(), Default::default());
+        foldhash::HashMap::with_capacity_and_hasher(rows.len(), Default::default());
     let mut repeats = Vec::new();
-    for (line, record) in records.iter() {
-        let names = record.aliases().iter().chain([&record.id]);
+    for row @ Checked { line, id, .. } in rows.iter() {
+        let names = row.record().into_iter().flat_map(Record::aliases).chain([id]);
         let first =
             names.map(|name| *first_lines.entry(name).or_insert(*line)).min().unwrap_or(*line);
         if first != *line {
@@ -265,5 +294,5 @@ fn reject_shared_names(records: &mut Vec<(u64, Record)>, report: &mut BatchRepor
             });
         }
     }
-    records.retain(|(line, _)| repeats.binary_search(line).is_err());
+    rows.retain(|row| repeats.binary_search(&row.line).is_err());
 }

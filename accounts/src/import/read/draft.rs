@@ -23,12 +23,23 @@ pub(super) struct Draft {
     /// The JSON field that `secret` goes in.
     secret_field: Option<&'static str>,
     secret: String,
-    /// Family, column and value, in `text`.
-    attributes: Vec<[Range<usize>; 3]>,
+    attributes: Vec<Attribute>,
+    /// Every family that a row has named.
+    families: Vec<String>,
     text: String,
     /// Whether to spell out the fields in `blanks`.
     overwrite: bool,
     blanks: Blanks,
+}
+
+struct Attribute {
+    /// An index of `families`.
+    family: usize,
+    /// The name's first bytes, which settle most comparisons.
+    head: u64,
+    /// In `text`.
+    column: Range<usize>,
+    value: Range<usize>,
 }
 
 /// The fields that the row has, even if it leaves them false or empty.
@@ -141,11 +152,18 @@ impl Draft {
     }
 
     pub fn add_attribute(&mut self, family: &str, column: &str, value: &str) {
-        let ranges = [family, column, value].map(|part| {
-            self.text.push_str(part);
-            self.text.len() - part.len()..self.text.len()
+        let family = self.families.iter().position(|known| known == family).unwrap_or_else(|| {
+            self.families.push(family.into());
+            self.families.len() - 1
         });
-        self.attributes.push(ranges);
+        let head =
+            column.bytes().zip((0..8).rev()).map(|(byte, at)| u64::from(byte) << (8 * at)).sum();
+        let start = self.text.len();
+        self.text.push_str(column);
+        self.text.push_str(value);
+        let middle = start + column.len();
+        let (column, value) = (start..middle, middle..self.text.len());
+        self.attributes.push(Attribute { family, head, column, value });
     }
 
     pub fn write_json(&mut self, out: &mut Vec<u8>) {
@@ -180,22 +198,24 @@ impl Draft {
         if self.attributes.is_empty() {
             return;
         }
-        let part =
-            |attribute: &[Range<usize>; 3], index: usize| &self.text[attribute[index].clone()];
-        self.attributes.sort_by(|a, b| (part(a, 0), part(a, 1)).cmp(&(part(b, 0), part(b, 1))));
+        let text = |range: &Range<usize>| &self.text[range.clone()];
+        let order = |a: &Attribute, b: &Attribute| {
+            let by_head = (a.family, a.head).cmp(&(b.family, b.head));
+            by_head.then_with(|| text(&a.column).cmp(text(&b.column)))
+        };
+        self.attributes.sort_by(order);
         let mut before_family = ",\"attributes\":{";
-        for family in self.attributes.chunk_by(|a, b| part(a, 0) == part(b, 0)) {
-            write(out, std::mem::replace(&mut before_family, "},"), part(&family[0], 0));
+        for family in self.attributes.chunk_by(|a, b| a.family == b.family) {
+            let name = &self.families[family[0].family];
+            write(out, std::mem::replace(&mut before_family, "},"), name);
             let mut before_column = ":{";
-            for column in family.chunk_by(|a, b| part(a, 1) == part(b, 1)) {
-                write(out, std::mem::replace(&mut before_column, ","), part(&column[0], 1));
+            for column in family.chunk_by(|a, b| order(a, b).is_eq()) {
+                write(out, std::mem::replace(&mut before_column, ","), text(&column[0].column));
                 match column {
-                    [only] => write(out, ":", part(only, 2)),
-                    _ => write(
-                        out,
-                        ":",
-                        column.iter().map(|value| part(value, 2)).collect::<Vec<_>>(),
-                    ),
+                    [only] => write(out, ":", text(&only.value)),
+                    _ => {
+                        write(out, ":", column.iter().map(|it| text(&it.value)).collect::<Vec<_>>())
+                    }
                 }
             }
         }

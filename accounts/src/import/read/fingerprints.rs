@@ -10,6 +10,12 @@ const SHARDS: usize = 200;
 /// Names are told apart by 71 bits: the odds of any mix-up among ten million are 1 in 70 million.
 pub(super) struct Fingerprints(Vec<HashMap<[u32; 2], u32>>);
 
+#[derive(Clone, Copy)]
+pub(super) struct Fingerprint {
+    shard: usize,
+    key: [u32; 2],
+}
+
 impl Default for Fingerprints {
     fn default() -> Self {
         Self(vec![HashMap::default(); SHARDS])
@@ -17,21 +23,22 @@ impl Default for Fingerprints {
 }
 
 impl Fingerprints {
-    pub fn get(&self, name: impl Hash) -> Option<u32> {
-        let (shard, key) = fingerprint(name);
-        self.0[shard].get(&key).copied()
+    pub fn get(&self, name: Fingerprint) -> Option<u32> {
+        self.0[name.shard].get(&name.key).copied()
     }
 
-    pub fn get_or_insert(&mut self, name: impl Hash, value: u32) -> &mut u32 {
-        let (shard, key) = fingerprint(name);
-        self.0[shard].entry(key).or_insert(value)
+    pub fn get_or_insert(&mut self, name: Fingerprint, value: u32) -> &mut u32 {
+        self.0[name.shard].entry(name.key).or_insert(value)
     }
 }
 
-fn fingerprint(name: impl Hash) -> (usize, [u32; 2]) {
-    let mut hasher = DefaultHasher::new();
-    name.hash(&mut hasher);
-    let key = hasher.finish();
-    hasher.write_u8(0);
-    ((hasher.finish() % SHARDS as u64) as usize, [key as u32, (key >> 32) as u32])
+impl Fingerprint {
+    pub fn of(name: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        name.hash(&mut hasher);
+        let key = hasher.finish();
+        hasher.write_u8(0);
+        let shard = (hasher.finish() % SHARDS as u64) as usize;
+        Self { shard, key: [key as u32, (key >> 32) as u32] }
+    }
 }

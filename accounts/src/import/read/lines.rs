@@ -54,6 +54,17 @@ impl Lines {
         }
     }
 
+    /// What has been read ahead, from the start of the next line.
+    pub fn buffered(&self) -> &[u8] {
+        self.input.buffer()
+    }
+
+    /// Drops a line that `buffered` showed, of this length with its ending.
+    pub fn skip_buffered(&mut self, length: usize) {
+        self.number += 1;
+        self.input.consume(length);
+    }
+
     /// Drops the byte that `peek` showed.
     pub fn skip_peeked(&mut self) {
         self.input.consume(1);

@@ -20,9 +20,10 @@ mod values;
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
+use std::ops::Range;
 
 use self::draft::Draft;
-use self::fingerprints::Fingerprints;
+use self::fingerprints::{Fingerprint, Fingerprints};
 pub use self::format::Format;
 use self::lines::Lines;
 pub use self::mapping::Mapping;
@@ -32,6 +33,8 @@ use crate::UserId;
 
 /// A batch ends with the row that takes it past this.
 const BATCH_BYTES: usize = 512 << 10;
+/// Rejected rows take no room in the body, so their names are bounded apart.
+const BATCH_NAMES: usize = 1 << 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -88,6 +91,17 @@ impl Row {
     fn rejected(line: u64, reason: String) -> Self {
         Self { line, result: Err(reason) }
     }
+}
+
+/// A row of the batch being made, which has yet to claim its names.
+struct Unclaimed {
+    row: Row,
+    /// In the batch's body, with its line break.
+    json: Range<usize>,
+    /// Among the batch's names: the ID, then the aliases.
+    names: Range<usize>,
+    /// Why the name after those is refused.
+    bad_name: Option<String>,
 }
 
 trait Rows: Send {
@@ -149,38 +163,53 @@ impl Reader {
 
     /// `None` at the end of the file.
     pub fn next_batch(&mut self) -> Result<Option<Batch>, ReadError> {
-        let mut batch = Batch { body: Vec::with_capacity(BATCH_BYTES + 4096), ..Batch::default() };
+        let mut body = Vec::with_capacity(BATCH_BYTES + 4096);
+        let (mut rows, mut names) = (Vec::with_capacity(BATCH_ROWS_MAX), Vec::new());
         let mut passwords = 0;
-        for _ in 0..BATCH_ROWS_MAX {
-            let start = batch.body.len();
-            let Some(Row { line, result }) =
-                self.rows.next(&mut self.draft, &mut batch.body, &mut self.notes)?
-            else {
+        while rows.len() < BATCH_ROWS_MAX
+            && body.len() < BATCH_BYTES
+            && passwords < BATCH_PASSWORDS_MAX
+            && names.len() < BATCH_NAMES
+        {
+            let (start, first_name) = (body.len(), names.len());
+            let Some(mut row) = self.rows.next(&mut self.draft, &mut body, &mut self.notes)? else {
                 break;
             };
-            let fits = || {
-                if batch.body.len() - start > ROW_BYTES_MAX {
-                    Err(lines::overlong())
-                } else {
-                    Ok(())
-                }
-            };
-            if let Err(reason) = result.and_then(|()| fits()).and_then(|()| self.claim_names(line))
-            {
-                batch.body.truncate(start);
+            if row.result.is_ok() && body.len() - start > ROW_BYTES_MAX {
+                row.result = Err(lines::overlong());
+            }
+            if row.result.is_ok() {
+                body.push(b'\n');
+                passwords += usize::from(self.draft.has_plain_password);
+            } else {
+                body.truncate(start);
+            }
+            let bad_name = self.add_names(&mut names).err();
+            let (json, names) = (start..body.len(), first_name..names.len());
+            rows.push(Unclaimed { row, json, names, bad_name });
+        }
+        Ok((!rows.is_empty()).then(|| self.settle(body, rows, &names)))
+    }
+
+    /// Each claim misses the processor's cache. Made one after another, they wait side by side.
+    fn settle(&mut self, body: Vec<u8>, rows: Vec<Unclaimed>, names: &[Fingerprint]) -> Batch {
+        let mut batch = Batch { body, lines: Vec::with_capacity(rows.len()), rejected: Vec::new() };
+        let mut kept = 0;
+        for Unclaimed { row: Row { line, result }, json, names: own, bad_name } in rows {
+            // A rejected row claims too, or a later one would keep its ID from it once it is mended.
+            let claimed = self.claim(&names[own], line);
+            if let Some(reason) = result.and(claimed).err().or(bad_name) {
                 batch.rejected.push(Rejected { line, reason });
-                // Or a later row would take the ID, and keep it from this one once it is mended.
-                let _ = self.claim_names(line);
                 continue;
             }
-            batch.body.push(b'\n');
-            batch.lines.push(line);
-            passwords += usize::from(self.draft.has_plain_password);
-            if batch.body.len() >= BATCH_BYTES || passwords == BATCH_PASSWORDS_MAX {
-                break;
+            if kept < json.start {
+                batch.body.copy_within(json.clone(), kept);
             }
+            kept += json.len();
+            batch.lines.push(line);
         }
-        Ok((!batch.lines.is_empty() || !batch.rejected.is_empty()).then_some(batch))
+        batch.body.truncate(kept);
+        batch
     }
 
     pub fn format(&self) -> Format {
@@ -196,21 +225,31 @@ impl Reader {
         &self.notes
     }
 
+    fn add_names(&self, names: &mut Vec<Fingerprint>) -> Result<(), String> {
+        for (index, name) in [&self.draft.id].into_iter().chain(&self.draft.aliases).enumerate() {
+            let refused = |error| format!("{} is refused: {error}", kind_of_name(index));
+            names.push(Fingerprint::of(UserId::parse(name).map_err(refused)?));
+        }
+        Ok(())
+    }
+
     /// No two rows may share a name, so rows never depend on one another, and a dry run can
     /// judge each alone.
-    fn claim_names(&mut self, line: u64) -> Result<(), String> {
+    fn claim(&mut self, names: &[Fingerprint], line: u64) -> Result<(), String> {
         let line = u32::try_from(line).map_err(|_| "the file has too many lines: split it")?;
-        let aliases = self.draft.aliases.iter().map(|alias| ("an alias", alias));
-        for (kind, name) in [("the ID", &self.draft.id)].into_iter().chain(aliases) {
-            let name =
-                UserId::parse(name).map_err(|error| format!("{kind} is refused: {error}"))?;
-            let first = *self.names.get_or_insert(name.as_bytes(), line);
+        for (index, &name) in names.iter().enumerate() {
+            let first = *self.names.get_or_insert(name, line);
             if first != line {
                 return Err(format!(
-                    "{kind} duplicates a name on line {first} (case and width do not count)"
+                    "{} duplicates a name on line {first} (case and width do not count)",
+                    kind_of_name(index)
                 ));
             }
         }
         Ok(())
     }
+}
+
+fn kind_of_name(index: usize) -> &'static str {
+    if index == 0 { "the ID" } else { "an alias" }
 }

@@ -11,7 +11,7 @@ use super::dn;
 use super::roles::LockedRoles;
 use super::schema::{Role, Schema};
 use super::syntax::Parser;
-use crate::import::read::fingerprints::Fingerprints;
+use crate::import::read::fingerprints::{Fingerprint, Fingerprints};
 use crate::import::read::mapping::Target;
 
 const GROUP_CLASSES: [&str; 4] = ["posixGroup", "groupOfNames", "groupOfUniqueNames", "group"];
@@ -114,7 +114,7 @@ impl Groups {
     /// Adds a member to the group being read, whose name may come later.
     fn add(&mut self, member: Key<'_>) {
         let group = self.names.len() as u32;
-        let list = self.members.get_or_insert(member, 0);
+        let list = self.members.get_or_insert(Fingerprint::of(member), 0);
         *list = *self.extended.entry(*list).or_insert_with(|| {
             self.links.push((group, *list));
             self.links.len() as u32
@@ -162,7 +162,7 @@ impl Groups {
             return;
         }
         for key in [Key::Dn(&dn::normalize(name)), Key::Uid(uid), Key::PrimaryGroup(group_number)] {
-            let mut list = self.members.get(key).unwrap_or(0);
+            let mut list = self.members.get(Fingerprint::of(key)).unwrap_or(0);
             while let Some(index) = list.checked_sub(1) {
                 let (group, rest) = self.links[index as usize];
                 out.extend(self.names[group as usize].clone());
