@@ -5,6 +5,7 @@ mod encoding;
 mod fields;
 mod filter;
 mod namespaces;
+mod parking;
 mod path;
 mod reads;
 mod replies;
@@ -28,6 +29,7 @@ use http_body_util::Either;
 use hyper::body::Incoming;
 use tokio::sync::Semaphore;
 
+use self::parking::Parking;
 use self::path::{Resource, Target};
 use self::replies::Answer;
 pub use self::replies::refusal;
@@ -57,13 +59,21 @@ pub struct Hbase {
     tables: Tables,
     bodies: BodyBudget,
     streams: Arc<Semaphore>,
+    parking: Parking,
 }
 
 impl Hbase {
     pub fn new(app: Arc<App>, origin: Origin) -> Self {
         let tables = Tables::new(app.accounts.router().clone());
         let streams = Semaphore::new(STREAMS_MAX).into();
-        Self { app, origin, tables, bodies: BodyBudget::default(), streams }
+        Self {
+            app,
+            origin,
+            tables,
+            bodies: BodyBudget::default(),
+            streams,
+            parking: Parking::default(),
+        }
     }
 
     fn router(&self) -> &Router {

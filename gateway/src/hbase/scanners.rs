@@ -19,6 +19,7 @@ use serde_json::{Map, Value};
 
 use super::encoding::{self, BASE64};
 use super::fields::Fields;
+use super::parking::Parking;
 use super::replies::{self, Answer, RowStream};
 use super::request::{Ask, Media};
 use super::scans::{Wanted, cap};
@@ -129,6 +130,7 @@ async fn one_value(batch: RowStream) -> Result<Option<Answer>, Problem> {
 /// One reply's share of a scan.
 struct Batch {
     router: Router,
+    parking: Parking,
     scanners: Arc<Table>,
     id: String,
     step: i64,
@@ -152,8 +154,8 @@ impl Batch {
         let scanners = home_of(hbase, id).await?.ok_or_else(unknown)?;
         let router = hbase.router().clone();
         let row = router.get(&scanners, id.as_bytes()).await?;
-        let (state, step) = row.value(STATE).zip(row.number(STEP)).ok_or_else(unknown)?;
-        let state: State = decode(state)
+        let (stored, step) = row.value(STATE).zip(row.number(STEP)).ok_or_else(unknown)?;
+        let state: State = decode(stored)
             .map_err(|error| Problem::unavailable(format!("cannot read the scanner: {error}")))?;
         if state.table_name != name {
             return Err(unknown());
@@ -164,10 +166,14 @@ impl Batch {
         let cells_left = cells.or(state.batch).unwrap_or(UNLIMITED);
         let rows_max = rows.unwrap_or(UNLIMITED);
         let expected = state.rows.map_or(128, |rows| rows + 1).min(cells_left).min(rows_max);
-        let walk = Walk::new(&router, table, state.plan.clone(), Some(expected));
+        let parked = hbase.parking.take(&(id.to_owned(), stored.to_vec()));
+        let parked = parked.filter(|walk| walk.table().version == table.version);
+        let walk =
+            parked.unwrap_or_else(|| Walk::new(&router, table, state.plan.clone(), Some(expected)));
         let id = id.to_owned();
         Ok(Box::new(Self {
             router,
+            parking: hbase.parking.clone(),
             scanners,
             id,
             step,
@@ -180,8 +186,9 @@ impl Batch {
     }
 
     fn into_stream(self: Box<Self>) -> RowStream {
-        let rows = stream::try_unfold(self, async |mut batch| {
-            Ok(batch.next().await?.map(|row| (row, batch)))
+        let rows = stream::try_unfold(self, async |mut batch| match batch.next().await? {
+            Some(row) => Ok(Some((row, batch))),
+            None => Box::pin(batch.finish()).await.map(|()| None),
         });
         rows.boxed()
     }
@@ -197,10 +204,17 @@ impl Batch {
             self.rows += 1;
             return Ok(Some(next));
         }
-        if !self.state.plan.is_finished() {
-            Box::pin(self.save()).await?;
-        }
         Ok(None)
+    }
+
+    async fn finish(mut self: Box<Self>) -> Result<(), Problem> {
+        if !self.state.plan.is_finished() {
+            self.save().await?;
+        }
+        if !self.state.plan.is_finished() {
+            self.parking.park((self.id, encode(&self.state).to_vec()), self.walk);
+        }
+        Ok(())
     }
 
     /// A 503 would invite a retry, so a write with an unknown outcome is resent until it is known.

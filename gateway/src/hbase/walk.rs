@@ -11,6 +11,7 @@ use authbase_router::{Router, Scanner};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use super::replies::RowStream;
 use crate::problem::Problem;
@@ -91,12 +92,30 @@ pub struct Walk {
     scanner: Option<Scanner>,
     /// The last whole row, if the plan has not yet been moved past it.
     passed: Option<Bytes>,
+    /// The row that was delivered in part, as the scanner gave it.
+    unfinished: Option<ScannedRow>,
+    pub started: Instant,
+    pub was_parked: bool,
 }
 
 impl Walk {
     pub fn new(router: &Router, table: Arc<Table>, plan: Plan, expected_rows: Option<u64>) -> Self {
         let expected_rows = expected_rows.unwrap_or(FIRST_PAGE_ROWS).min(plan.rows_max);
-        Self { router: router.clone(), table, plan, expected_rows, scanner: None, passed: None }
+        Self {
+            router: router.clone(),
+            table,
+            plan,
+            expected_rows,
+            scanner: None,
+            passed: None,
+            unfinished: None,
+            started: Instant::now(),
+            was_parked: false,
+        }
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.table
     }
 
     /// The next row, or as much of it as is allowed, which must be at least a cell.
@@ -109,22 +128,31 @@ impl Walk {
             let scanner = self.scanner.get_or_insert_with(|| {
                 self.router.scan(self.table.clone(), scan.clone(), self.expected_rows as usize)
             });
-            let Some(ScannedRow { key, mut row }) = scanner.next().await? else { break };
+            let next = match self.unfinished.take() {
+                None => scanner.next().await?,
+                unfinished => unfinished,
+            };
+            let Some(ScannedRow { key, mut row }) = next else { break };
+            let whole = (cells_max != UNLIMITED).then(|| row.clone());
             let must_restart = scan.selection.advance(&mut row);
             if let Some(cut) = self.plan.cut.take().filter(|cut| cut.key == key) {
                 row = cut.rest_of(&row);
             }
-            if cells_max != UNLIMITED && row.cells().nth(cells_max as usize).is_some() {
+            if let Some(whole) = whole
+                && row.cells().nth(cells_max as usize).is_some()
+            {
                 // The row is judged again, and counted, with its last part.
                 scan.selection.progress = before;
                 let part = Row::from_cells(row.cells().take(cells_max as usize));
                 part.cells().last().inspect(|&last| self.plan.go_into(key.clone(), last));
-                (self.scanner, self.passed) = (None, None);
+                self.passed = None;
+                self.unfinished = Some(ScannedRow { key: key.clone(), row: whole });
                 return Ok(Some(ScannedRow { key, row: part }));
             }
             self.passed = Some(key.clone());
             if must_restart {
-                self.pause();
+                self.scanner = None;
+                self.catch_up();
             }
             if !row.is_empty() {
                 return Ok(Some(ScannedRow { key, row }));
@@ -134,15 +162,15 @@ impl Walk {
         Ok(None)
     }
 
-    fn pause(&mut self) {
-        self.scanner = None;
+    fn catch_up(&mut self) {
         if let Some(key) = self.passed.take() {
             self.plan.go_past(key);
         }
     }
 
+    /// The walk itself can go on too.
     pub fn rest(&mut self) -> Plan {
-        self.pause();
+        self.catch_up();
         self.plan.clone()
     }
 
