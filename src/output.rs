@@ -1,8 +1,11 @@
 //! What commands print. Text from the store is data: it never drives the terminal.
 
-use std::io::{ErrorKind, Write};
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+use std::io::{BufWriter, ErrorKind, Write};
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 use unicode_width::UnicodeWidthStr;
 
 /// Controls, and the characters that reorder or break a line.
@@ -12,7 +15,16 @@ fn is_unsafe(character: char) -> bool {
         || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+fn is_safe(text: &str) -> bool {
+    // A fold with no early exit, so that it is vectorised.
+    let is_plain = text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
+    is_plain || !text.contains(is_unsafe)
+}
+
 fn escaped(text: &str, escape: impl Fn(char) -> String) -> String {
+    if is_safe(text) {
+        return text.into();
+    }
     text.chars().fold(String::with_capacity(text.len()), |mut safe, character| {
         if is_unsafe(character) {
             safe.push_str(&escape(character));
@@ -33,6 +45,12 @@ pub fn json(value: &Value) -> String {
     escaped(&value.to_string(), |character| format!("\\u{:04x}", u32::from(character)))
 }
 
+/// The same, for JSON that has not been parsed, and seldom needs to be.
+pub fn raw_json(raw: &RawValue) -> serde_json::Result<Cow<'_, str>> {
+    let text = raw.get();
+    Ok(if is_safe(text) { text.into() } else { json(&serde_json::from_str(text)?).into() })
+}
+
 /// A JSON value as a table shows it: no quotes, lists joined by commas, and `-` for nothing.
 pub fn cell(value: &Value) -> String {
     match value {
@@ -46,26 +64,61 @@ pub fn cell(value: &Value) -> String {
     }
 }
 
-/// Aligned columns. With no headers, only the rows.
-pub fn table(headers: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let headers = (!headers.is_empty()).then(|| headers.iter().map(|h| h.to_string()).collect());
-    let rows = rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect());
-    let rows: Vec<Vec<String>> = headers.into_iter().chain(rows).collect();
-    let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
-    for row in &rows {
-        for (width, cell) in widths.iter_mut().zip(row) {
-            *width = cell.width().max(*width);
+/// Aligned columns, in little more memory than their text.
+#[derive(Default)]
+pub struct Table {
+    /// Rows end in a line break and cells in a tab, neither of which is printable.
+    text: String,
+    widths: Vec<usize>,
+}
+
+impl Table {
+    /// With no headers, only the rows.
+    pub fn new(headers: &[&str]) -> Self {
+        let mut table = Self::default();
+        if !headers.is_empty() {
+            table.push(headers);
         }
+        table
     }
-    let pad =
-        |(cell, width): (&String, &usize)| cell.clone() + &" ".repeat(width + 2 - cell.width());
-    let line = |row: &Vec<String>| row.iter().zip(&widths).map(pad).collect::<String>();
-    rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+
+    pub fn push(&mut self, row: &[impl AsRef<str>]) {
+        self.widths.resize(self.widths.len().max(row.len()), 0);
+        for (cell, width) in row.iter().zip(&mut self.widths) {
+            let cell = printable(cell.as_ref());
+            *width = cell.width().max(*width);
+            self.text.push_str(&cell);
+            self.text.push('\t');
+        }
+        self.text.push('\n');
+    }
+}
+
+impl Display for Table {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (mut line, mut before) = (String::new(), "");
+        for row in self.text.lines() {
+            line.clear();
+            for (cell, width) in row.split_terminator('\t').zip(&self.widths) {
+                line.push_str(cell);
+                line.extend(std::iter::repeat_n(' ', width + 2 - cell.width()));
+            }
+            write!(out, "{}{}", std::mem::replace(&mut before, "\n"), line.trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+pub fn table(headers: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new(headers);
+    rows.into_iter().for_each(|row| table.push(&row));
+    table.to_string()
 }
 
 /// Prints a line, or ends the program if it cannot: quietly when a reader such as `head` has left.
-pub fn print(text: &str) {
-    if let Err(error) = writeln!(std::io::stdout(), "{text}") {
+pub fn print(text: &(impl Display + ?Sized)) {
+    let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout());
+    if let Err(error) = writeln!(out, "{text}").and_then(|()| out.flush()) {
         if error.kind() != ErrorKind::BrokenPipe {
             eprintln!("error: cannot write the output: {error}");
         }
@@ -89,5 +142,7 @@ mod tests {
         assert_eq!(cell(&value), r"a\u{1b}[2J\u{9b}\u{202e}\nb");
         assert!(json(&value).is_ascii());
         assert_eq!(serde_json::from_str::<Value>(&json(&value)).unwrap(), value);
+        let raw = RawValue::from_string(format!("[\n{value}]")).unwrap();
+        assert_eq!(raw_json(&raw).unwrap(), format!("[{}]", json(&value)));
     }
 }

@@ -12,6 +12,8 @@ use crate::connection::Connection;
 
 const HEAD_BYTES_MAX: usize = 64 * 1024;
 const READ_BYTES: usize = 16 * 1024;
+/// A body up to this size is copied, to go in one write with its head.
+const JOINED_BYTES_MAX: usize = 16 * 1024;
 
 /// Also says whether the connection can carry another request.
 pub(crate) fn exchange(
@@ -21,8 +23,13 @@ pub(crate) fn exchange(
     deadline: Option<Instant>,
     reply_bytes_max: usize,
 ) -> io::Result<(Response, bool)> {
-    let (bytes, mut call) = encode(head, body).map_err(io::Error::other)?;
-    let sent = connection.send(&bytes, deadline);
+    let (mut bytes, mut call) = encode(head, body).map_err(io::Error::other)?;
+    let sent = if body.len() <= JOINED_BYTES_MAX {
+        bytes.extend_from_slice(body);
+        connection.send(&bytes, deadline)
+    } else {
+        connection.send(&bytes, deadline).and_then(|()| connection.send(body, deadline))
+    };
     let mut input = Input { connection, bytes: Vec::new() };
     // A server that refuses a body may answer and hang up before it is all sent.
     let head = match (input.read_head(&mut call), sent) {
@@ -56,7 +63,6 @@ fn encode(
     let mut call = call.proceed();
     let length = call.write(&mut bytes)?;
     bytes.truncate(length);
-    bytes.extend_from_slice(body);
     let call = match call.proceed()? {
         Some(SendRequestResult::RecvResponse(call)) => Some(call),
         Some(SendRequestResult::SendBody(mut call)) => {

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use authbase_client::{Client, Config, Error, Request, escape, read_key};
+use authbase_client::{Client, Config, Error, Request, read_key};
 use clap::Args;
 use serde_json::Value;
 
@@ -16,7 +16,6 @@ use crate::output;
 
 const DEFAULT_URL: &str = "http://127.0.0.1:7878";
 const LOCAL_KEY_FILE: &str = "data/admin.key";
-const PAGE_ITEMS_MAX: usize = 1000;
 
 #[derive(Args)]
 #[command(next_help_heading = "Admin options", next_display_order = 100)]
@@ -114,40 +113,6 @@ impl Admin {
     /// Prints `value` under `--json`, and otherwise what `describe` makes of it.
     pub fn report(&self, value: &Value, describe: impl FnOnce(&Value) -> String) {
         output::print(&if self.json { output::json(value) } else { describe(value) });
-    }
-
-    /// Prints up to `limit` items of a paged listing, as a JSON array or a table. `path` ends
-    /// in `?` or `&`, and a page's items are under `field`.
-    pub fn report_pages(
-        &self,
-        (path, field): (&str, &str),
-        limit: Option<usize>,
-        headers: &[&str],
-        row: impl Fn(&Value) -> Vec<String>,
-    ) -> Result<()> {
-        let mut left = limit.unwrap_or(usize::MAX);
-        let (mut after, mut rows, mut opening) = (String::new(), Vec::new(), '[');
-        while left > 0 {
-            let count = left.min(PAGE_ITEMS_MAX);
-            let page = self.call(self.client.get(format!("{path}limit={count}{after}")))?;
-            for item in items(&page[field]).take(count) {
-                if self.json {
-                    output::print(&format!("{opening}{}", output::json(item)));
-                    opening = ',';
-                } else {
-                    rows.push(row(item));
-                }
-                left -= 1;
-            }
-            let Some(next) = page["next"].as_str() else { break };
-            after = format!("&after={}", escape(next));
-        }
-        output::print(&match (self.json, opening) {
-            (true, '[') => "[]".into(),
-            (true, _) => "]".into(),
-            (false, _) => output::table(headers, rows),
-        });
-        Ok(())
     }
 }
 

@@ -4,6 +4,7 @@ use anyhow::Result;
 use authbase_accounts::Time;
 use authbase_client::escape;
 use clap::Args;
+use serde_json::Value;
 
 use super::admin::{Admin, cells};
 use crate::output::cell;
@@ -58,7 +59,7 @@ impl Audit {
             (&path, "entries"),
             (!self.all).then_some(self.limit),
             &headers,
-            |entry| {
+            |entry: &Value| {
                 let detail = entry["detail"].as_object().into_iter().flatten();
                 let detail: Vec<_> =
                     detail.map(|(name, value)| format!("{name}={}", cell(value))).collect();

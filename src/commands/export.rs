@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use super::admin::Admin;
+use super::pages::read_ahead;
 use crate::output::printable;
 
 #[derive(Args)]
@@ -49,17 +50,20 @@ impl Export {
 }
 
 fn write_accounts(admin: &Admin, out: &mut impl Write) -> Result<u64> {
-    let progress = ProgressBar::new_spinner();
-    let (mut path, mut count) = ("/v1/export".to_owned(), 0);
-    loop {
-        let page = admin.client.get(path).send()?.success()?.body;
-        let lines = str::from_utf8(&page)?.lines();
-        let Some(last) = lines.clone().next_back() else { return Ok(count) };
-        let last: Value = serde_json::from_str(last).context("the gateway sent a broken page")?;
-        path =
-            format!("/v1/export?after={}", escape(last["id"].as_str().context("a row has no ID")?));
-        count += lines.count() as u64;
-        out.write_all(&page).context("cannot write the export")?;
+    let mut after = String::new();
+    let fetch = || {
+        let page = admin.client.get(format!("/v1/export{after}")).send()?.success()?.body;
+        let mut lines = page.trim_ascii_end().rsplit(|&byte| byte == b'\n');
+        let Some(last) = lines.next().filter(|line| !line.is_empty()) else { return Ok(None) };
+        let last: Value = serde_json::from_slice(last).context("the gateway sent a broken page")?;
+        after = format!("?after={}", escape(last["id"].as_str().context("a row has no ID")?));
+        Ok(Some(page))
+    };
+    let (progress, mut count) = (ProgressBar::new_spinner(), 0);
+    read_ahead(fetch, |page| {
+        count += str::from_utf8(&page)?.lines().count() as u64;
         progress.set_message(format!("{} accounts", HumanCount(count)));
-    }
+        out.write_all(&page).context("cannot write the export")
+    })?;
+    Ok(count)
 }

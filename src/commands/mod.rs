@@ -9,6 +9,7 @@ mod exchange;
 mod export;
 mod import;
 mod key;
+mod pages;
 mod prompt;
 mod table;
 mod user;

@@ -1,5 +1,8 @@
 //! Users, their logins and their refusals, as text. Hashes are never part of it.
 
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::admin::{cells, items};
@@ -9,10 +12,37 @@ pub const LIST_HEADERS: [&str; 5] = ["ID", "STATE", "GROUPS", "LOGINS", "LAST LO
 pub const EVENT_HEADERS: [&str; 7] =
     ["TIME", "ALLOWED", "REASON", "METHOD", "SOURCE", "KEY", "GATEWAY"];
 
-pub fn list_row(user: &Value) -> Vec<String> {
-    let mut row = vec![cell(&user["id"]), state(user).into(), cell(&user["groups"])];
-    row.extend(cells(&user["login"], &["count", "last_success"]));
-    row
+/// What a listing shows of a user. Parsing the rest would take most of its time.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    id: Value,
+    groups: Value,
+    disabled: Value,
+    expires_at: Value,
+    login: Login,
+    credential: Credential,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Login {
+    count: Value,
+    last_success: Value,
+    locked_until: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Credential {
+    /// Absent if the key may not see it, and null if there is none.
+    #[serde(deserialize_with = "authbase_accounts::present")]
+    hash: Option<Option<IgnoredAny>>,
+}
+
+pub fn list_row(user: &Summary) -> Vec<String> {
+    let Summary { id, groups, login, .. } = user;
+    vec![cell(id), state(user).into(), cell(groups), cell(&login.count), cell(&login.last_success)]
 }
 
 pub fn event_row(event: &Value) -> Vec<String> {
@@ -23,7 +53,7 @@ pub fn details(user: &Value) -> String {
     let login = &user["login"];
     let fixed = [
         ("ID", &user["id"]),
-        ("State", &state(user).into()),
+        ("State", &Summary::deserialize(user).map_or("unknown", |user| state(&user)).into()),
         ("Expires", &user["expires_at"]),
         ("Aliases", &user["aliases"]),
         ("Groups", &user["groups"]),
@@ -57,16 +87,15 @@ fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     object.as_object().into_iter().flatten()
 }
 
-fn state(user: &Value) -> &'static str {
-    let now = jiff::Timestamp::now();
-    let time = |value: &Value| value.as_str()?.parse::<jiff::Timestamp>().ok();
-    if user["disabled"] == true {
+fn state(user: &Summary) -> &'static str {
+    let time = |value: &Value| value.as_str()?.parse::<Timestamp>().ok();
+    if user.disabled == true {
         "disabled"
-    } else if time(&user["expires_at"]).is_some_and(|expiry| expiry <= now) {
+    } else if time(&user.expires_at).is_some_and(|expiry| expiry <= Timestamp::now()) {
         "expired"
-    } else if time(&user["login"]["locked_until"]).is_some_and(|until| now < until) {
+    } else if time(&user.login.locked_until).is_some_and(|until| Timestamp::now() < until) {
         "locked"
-    } else if user["credential"].get("hash") == Some(&Value::Null) {
+    } else if matches!(user.credential.hash, Some(None)) {
         "no password"
     } else {
         "active"
