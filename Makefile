@@ -66,6 +66,7 @@ bench: build modules ## Measure authbase and its peers, into target/bench
 	$(RELEASE)/authbase-bench backup
 	$(RELEASE)/authbase-bench hbase
 	$(RELEASE)/authbase-bench exchange
+	$(RELEASE)/authbase-bench scale
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' Makefile

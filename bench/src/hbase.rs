@@ -6,12 +6,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use authbase_testbed::{Port, Standalone};
+use authbase_testbed::{Admin, Port, Standalone};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use memchr::{memchr_iter, memmem};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::load::{Load, Progress, Request, Workload};
 use crate::systems::authbase::Authbase;
@@ -21,8 +21,8 @@ const CELLS_A_ROW: u32 = 10;
 const VALUE_BYTES: usize = 50;
 const ROWS_A_PUT: u32 = 1000;
 /// Laid out as `users` is.
-const PREFIXED: &str = "prefixed";
-const PLAIN: &str = "plain";
+pub const PREFIXED: &str = "prefixed";
+pub const PLAIN: &str = "plain";
 const JSON: &str = "Content-Type: application/json\r\nAccept: application/json\r\n";
 
 /// Requests a second, or for scans, rows a second.
@@ -39,7 +39,7 @@ pub struct Round {
 }
 
 #[derive(Clone, Copy)]
-enum Call {
+pub enum Call {
     V1Get,
     HbaseGet,
     V1Put,
@@ -49,6 +49,12 @@ enum Call {
 pub struct Store {
     store: Authbase<Standalone>,
     port: Port,
+    tables: Tables,
+}
+
+/// A client of the two tables.
+pub struct Tables {
+    address: SocketAddr,
     rows: u32,
     headers: String,
 }
@@ -59,74 +65,93 @@ impl Store {
         let port = Port::reserve()?;
         let listen = format!("--hbase-listen={}", port.address());
         let store = Authbase::standalone(binary, &[flags, &[&listen]].concat(), rows)?;
-        let scopes = ["--scope=tables", "--scope=module", "--scope=write"];
-        let created = store.admin.json(&[&["key", "create", "hbase"], &scopes[..]].concat())?;
-        let key = created["key"].as_str().context("no key was printed")?;
-        let headers = format!("Authorization: Bearer {key}\r\n{JSON}");
-        let store = Self { store, port, rows, headers };
-        [PLAIN, PREFIXED].into_iter().try_for_each(|table| store.fill(table))?;
-        Ok(store)
-    }
-
-    fn fill(&self, table: &str) -> Result<()> {
-        let schema = json!({"HASH_PREFIX": table == PREFIXED, "ColumnSchema": [{"name": "f"}]});
-        self.ask("PUT", &format!("/{table}/schema"), &schema.to_string())?;
-        let row = |number| {
-            let cells = (0..CELLS_A_ROW).map(|column| {
-                let name = STANDARD.encode(format!("f:c{column}"));
-                json!({"column": name, "$": STANDARD.encode(value(rand::random()))})
-            });
-            json!({"key": STANDARD.encode(User(number).to_string()), "Cell": cells.collect::<Value>()})
-        };
-        for first in (0..self.rows).step_by(ROWS_A_PUT as usize) {
-            let rows: Value = (first..self.rows.min(first + ROWS_A_PUT)).map(row).collect();
-            self.ask("PUT", &format!("/{table}/rows"), &json!({"Row": rows}).to_string())?;
-        }
-        Ok(())
+        let tables = Tables::new(&store.admin, port.address(), rows)?;
+        [PLAIN, PREFIXED].into_iter().try_for_each(|table| tables.fill(table))?;
+        Ok(Self { store, port, tables })
     }
 
     pub fn round(&self, connections: usize, duration: Duration) -> Result<Round> {
         let rate = |call, address: SocketAddr| {
-            let users = Order::Random.users(self.rows, rand::random());
-            let mut calls = Calls { call, users, headers: &self.headers };
+            let mut calls = self.tables.calls(call, usize::MAX);
             let load = Load::new(vec![address], connections);
             Load { duration: duration / 5, ..load.clone() }.run(&mut calls)?;
-            let outcome = Load { duration, ..load }.run(&mut calls)?;
-            anyhow::Ok(outcome.latency_us.len() as f64 / outcome.elapsed.as_secs_f64())
+            anyhow::Ok(Load { duration, ..load }.run(&mut calls)?.per_second())
         };
         let (v1, hbase) = (self.store.deployment.address(), self.port.address());
-        let scan = |table| self.timed(|| Ok(self.ask("GET", &format!("/{table}/*"), "")?.rows));
+        let timed = |read: fn(&Tables, &str) -> Result<()>, table| {
+            let began = Instant::now();
+            read(&self.tables, table)?;
+            anyhow::Ok(f64::from(self.tables.rows) / began.elapsed().as_secs_f64())
+        };
         Ok(Round {
             v1_gets: rate(Call::V1Get, v1)?,
             hbase_gets: rate(Call::HbaseGet, hbase)?,
             v1_puts: rate(Call::V1Put, v1)?,
             hbase_puts: rate(Call::HbasePut, hbase)?,
-            scan_plain: scan(PLAIN)?,
-            scan_prefixed: scan(PREFIXED)?,
-            scanner_plain: self.scanner(PLAIN)?,
-            scanner_prefixed: self.scanner(PREFIXED)?,
+            scan_plain: timed(Tables::scan, PLAIN)?,
+            scan_prefixed: timed(Tables::scan, PREFIXED)?,
+            scanner_plain: timed(Tables::scanner, PLAIN)?,
+            scanner_prefixed: timed(Tables::scanner, PREFIXED)?,
         })
     }
+}
 
-    fn scanner(&self, table: &str) -> Result<f64> {
+impl Tables {
+    pub fn new(admin: &Admin, address: SocketAddr, rows: u32) -> Result<Self> {
+        let scopes = ["--scope=tables", "--scope=module", "--scope=write"];
+        let created = admin.json(&[&["key", "create", "hbase"], &scopes[..]].concat())?;
+        let key = created["key"].as_str().context("no key was printed")?;
+        Ok(Self { address, rows, headers: format!("Authorization: Bearer {key}\r\n{JSON}") })
+    }
+
+    pub fn fill(&self, table: &str) -> Result<()> {
+        let schema = json!({"HASH_PREFIX": table == PREFIXED, "ColumnSchema": [{"name": "f"}]});
+        self.ask("PUT", &format!("/{table}/schema"), &schema.to_string())?;
+        // Rows draw on cells made beforehand, or making them would take longer than the puts.
+        let cell = |number| {
+            let name = STANDARD.encode(format!("f:c{}", number % CELLS_A_ROW));
+            json!({"column": name, "$": STANDARD.encode(value(rand::random()))}).to_string()
+        };
+        let cells: Vec<_> = (0..ROWS_A_PUT.min(self.rows) * CELLS_A_ROW).map(cell).collect();
+        let cells: Vec<_> = cells.chunks(CELLS_A_ROW as usize).map(|row| row.join(",")).collect();
+        for first in (0..self.rows).step_by(ROWS_A_PUT as usize) {
+            let rows = (first..self.rows).zip(&cells).map(|(number, cells)| {
+                let key = STANDARD.encode(User(number).to_string());
+                format!(r#"{{"key":"{key}","Cell":[{cells}]}}"#)
+            });
+            let body = format!(r#"{{"Row":[{}]}}"#, rows.collect::<Vec<_>>().join(","));
+            self.ask("PUT", &format!("/{table}/rows"), &body)?;
+        }
+        Ok(())
+    }
+
+    /// Of random rows.
+    pub fn calls(&self, call: Call, count: usize) -> impl Workload {
+        let users = Box::new(Order::Random.users(self.rows, rand::random()).take(count));
+        Calls { call, users, headers: &self.headers }
+    }
+
+    pub fn scan(&self, table: &str) -> Result<()> {
+        self.expect_all(self.ask("GET", &format!("/{table}/*"), "")?.rows)
+    }
+
+    pub fn scanner(&self, table: &str) -> Result<()> {
         let scanner = json!({"batch": 1000 * CELLS_A_ROW}).to_string();
         let head = self.ask("PUT", &format!("/{table}/scanner"), &scanner)?.head;
         let path = head.lines().find_map(|line| line.strip_prefix("location: http://store"));
         let path = path.context("the scanner has no location")?;
         let batches = std::iter::repeat_with(|| self.ask("GET", path, "").map(|reply| reply.rows));
-        self.timed(|| batches.take_while(|rows| !matches!(rows, Ok(0))).sum())
+        self.expect_all(batches.take_while(|rows| !matches!(rows, Ok(0))).sum::<Result<_>>()?)
     }
 
-    fn timed(&self, scan: impl FnOnce() -> Result<usize>) -> Result<f64> {
-        let began = Instant::now();
-        let rows = scan()?;
+    fn expect_all(&self, rows: usize) -> Result<()> {
         ensure!(rows == self.rows as usize, "a scan gave {rows} of {} rows", self.rows);
-        Ok(rows as f64 / began.elapsed().as_secs_f64())
+        Ok(())
     }
 
     /// Reads a reply of any length, and keeps only its head and a count of its rows.
-    fn ask(&self, method: &str, path: &str, body: &str) -> Result<Reply> {
-        let mut stream = TcpStream::connect(self.port.address())?;
+    pub fn ask(&self, method: &str, path: &str, body: &str) -> Result<Reply> {
+        let mut stream = TcpStream::connect(self.address)?;
         let (headers, length) = (&self.headers, body.len());
         let request = format!(
             "{method} {path} HTTP/1.1\r\nHost: store\r\nConnection: close\r\n\
@@ -145,7 +170,7 @@ impl Store {
     }
 }
 
-struct Reply {
+pub struct Reply {
     head: String,
     rows: usize,
 }

@@ -3,24 +3,23 @@
 //! Each is timed from its start to its exit, into an empty store. `slapadd -q` works offline and
 //! skips its own consistency checks; authbase is serving, and syncs each batch before it answers.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use authbase_testbed::{Process, Standalone};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 
-use crate::systems::find_program;
+use crate::systems::openldap::{Database, SUFFIX};
 use crate::usage::peak_memory_mib;
 use crate::users::User;
 
-const SUFFIX: &str = "dc=example,dc=org";
 const POLL: Duration = Duration::from_millis(5);
 
 #[derive(Serialize)]
@@ -45,16 +44,16 @@ pub fn run(
     rounds: u32,
     with_slapadd: bool,
 ) -> Result<Vec<Load>> {
-    let slapadd = with_slapadd.then(|| find_program(&["slapadd"])).transpose()?;
     let directory = tempfile::tempdir()?;
     let people = directory.path().join("people.ldif");
     write_people(&people, users)?;
     let mut loads = Vec::new();
     for _ in 0..rounds {
         loads.push(load_authbase(binary, flags, &people, users)?);
-        loads.extend(
-            slapadd.as_ref().map(|program| load_openldap(program, &people, users)).transpose()?,
-        );
+        if with_slapadd {
+            let database = Database::create(users, "", "")?;
+            loads.push(time("slapadd -q", database.load(&people), database.path(), users)?.0);
+        }
     }
     Ok(loads)
 }
@@ -96,28 +95,6 @@ fn load_authbase(binary: &Path, flags: &[&str], people: &Path, users: u32) -> Re
 fn progress_mark(line: &str) -> Option<(f64, f64)> {
     let (rows, seconds) = line.strip_suffix(" s")?.split_once(" rows after ")?;
     Some((rows.parse().ok()?, seconds.parse().ok()?))
-}
-
-fn load_openldap(slapadd: &Path, people: &Path, users: u32) -> Result<Load> {
-    let root = slapadd.ancestors().nth(3).context("slapadd is not in a usr/sbin")?;
-    let directory = tempfile::tempdir()?;
-    let (prefix, data) = (root.display(), directory.path().display());
-    let schemas = ["core", "cosine", "inetorgperson"]
-        .map(|name| format!("include \"{prefix}/etc/ldap/schema/{name}.schema\"\n"));
-    let configuration = directory.path().join("slapd.conf");
-    let bytes_max = (u64::from(users) * 4096).max(1 << 30);
-    // One index, for the search by ID that a login makes.
-    let database = format!(
-        "modulepath \"{prefix}/usr/lib/ldap\"\nmoduleload back_mdb\ndatabase mdb\nsuffix {SUFFIX}\n\
-         directory \"{data}\"\nmaxsize {bytes_max}\nindex uid eq\n"
-    );
-    fs::write(&configuration, schemas.concat() + &database)?;
-
-    let mut command = Command::new(slapadd);
-    command.arg("-q").arg("-f").arg(configuration).arg("-l").arg(people);
-    command
-        .env("LD_LIBRARY_PATH", root.join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH)));
-    Ok(time("slapadd -q", command, directory.path(), users)?.0)
 }
 
 /// Runs a command that must succeed. Also gives all that it printed.

@@ -13,14 +13,15 @@ use authbase_testbed::{Proxy, Standalone};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::load::{Load, Outcome, Progress, Request, Workload};
+use crate::load::{Load, Progress, Request, Workload};
 use crate::measure::median;
+use crate::passwords::{PASSWORD, PasswordLogins};
 use crate::report::table;
+use crate::systems::ceiling::nginx_on_every_core;
 use crate::users::{GROUPS, User};
 
-const PASSWORD: &str = "correct horse battery staple";
 /// Of `PASSWORD`. With a default hash, the example would measure Argon2 and not the connections.
-const QUICK_HASH: &str = "{SSHA}46BnfOtjjVkV2IM1YrlQPStNxk5zYWx0c2FsdA==";
+pub const QUICK_HASH: &str = "{SSHA}46BnfOtjjVkV2IM1YrlQPStNxk5zYWx0c2FsdA==";
 const USERS: u32 = 100;
 const DELAY: Duration = Duration::from_millis(20);
 const CONNECTIONS: usize = 100;
@@ -49,14 +50,11 @@ impl Modules<'_> {
     pub fn run(&self) -> Result<Vec<Round>> {
         ensure!(self.example.is_file(), "{} is missing: run make modules", self.example.display());
         let store = Standalone::start(self.authbase, &[])?;
-        let Callers { key, mut authorize, mut flood } = Callers::create(&store)?;
+        let Callers { key, mut authorize } = Callers::create(&store)?;
+        let mut flood =
+            PasswordLogins { key: key.clone(), users: (USERS..2 * USERS).map(User).cycle() };
         let distant = delaying_proxy(store.address())?;
-        // One process for each core, as the gateway has a thread for each.
-        let constant = |address| {
-            format!("server {{ listen {address}; keepalive_requests 1000000000; return 200; }}")
-        };
-        let nginx = (0..thread::available_parallelism()?.get()).map(|_| Proxy::nginx(constant));
-        let nginx = nginx.collect::<Result<Vec<_>>>()?;
+        let nginx = nginx_on_every_core("return 200;")?;
 
         let load = |servers| Load { duration: self.duration, ..Load::new(servers, CONNECTIONS) };
         let (gateway, nginx) =
@@ -73,10 +71,10 @@ impl Modules<'_> {
             Ok(Round {
                 example_logins_per_second_on_1: self.example(distant, &key, 1)?,
                 example_logins_per_second_on_100: self.example(distant, &key, CONNECTIONS)?,
-                authorize_per_second: rate(&ours),
-                nginx_per_second: rate(&theirs),
+                authorize_per_second: ours.per_second(),
+                nginx_per_second: theirs.per_second(),
                 flooded_authorize_p99_ms: flooded.latency_us.value_at_quantile(0.99) as f64 / 1e3,
-                flood_logins_per_second: rate(&flood),
+                flood_logins_per_second: flood.per_second(),
                 authorize_errors: [ours, flooded].iter().map(|it| it.errors + it.unanswered).sum(),
             })
         };
@@ -85,10 +83,9 @@ impl Modules<'_> {
 
     /// Logins a second. It fails unless every one was allowed.
     fn example(&self, gateway: SocketAddr, key: &str, threads: usize) -> Result<f64> {
-        let mut example = Command::new(self.example)
-            .args([threads.to_string(), self.duration.as_secs_f64().to_string()])
-            .args((0..USERS).map(|number| User(number).to_string()))
-            .envs([("AUTHBASE_URL", &*format!("http://{gateway}")), ("AUTHBASE_KEY", key)])
+        let (url, seconds) = (format!("http://{gateway}"), self.duration.as_secs_f64());
+        let ids = (0..USERS).map(|number| User(number).to_string());
+        let mut example = example(self.example, &url, key, threads, seconds, ids)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;
@@ -98,6 +95,21 @@ impl Modules<'_> {
         ensure!(output.status.success(), "the example failed: {printed}");
         Ok(printed.split(' ').next().unwrap_or_default().parse()?)
     }
+}
+
+/// The C example, which reads the password from its standard input.
+pub fn example(
+    program: &Path,
+    url: &str,
+    key: &str,
+    threads: usize,
+    seconds: f64,
+    ids: impl Iterator<Item = String>,
+) -> Command {
+    let mut command = Command::new(program);
+    command.args([threads.to_string(), seconds.to_string()]).args(ids);
+    command.envs([("AUTHBASE_URL", url), ("AUTHBASE_KEY", key)]);
+    command
 }
 
 /// The medians of the rounds.
@@ -122,14 +134,9 @@ pub fn summary(rounds: &[Round]) -> String {
     }))
 }
 
-fn rate(outcome: &Outcome) -> f64 {
-    outcome.latency_us.len() as f64 / outcome.elapsed.as_secs_f64()
-}
-
 struct Callers {
     key: String,
     authorize: Authorize,
-    flood: PasswordLogins,
 }
 
 impl Callers {
@@ -151,8 +158,7 @@ impl Callers {
         }
         let key = post("/v1/keys", json!({"name": "bench", "scopes": ["login", "module"]}))?;
         let key = text(&key["key"])?;
-        let flood = PasswordLogins { key: key.clone(), turn: 0 };
-        Ok(Self { key, authorize: Authorize { headers, turn: 0 }, flood })
+        Ok(Self { key, authorize: Authorize { headers, turn: 0 } })
     }
 }
 
@@ -175,36 +181,6 @@ impl Workload for Authorize {
     }
 
     fn check(&mut self, _: &mut usize, _: &[u8]) -> Result<Progress> {
-        Ok(Progress::Done)
-    }
-}
-
-struct PasswordLogins {
-    key: String,
-    turn: u32,
-}
-
-impl Workload for PasswordLogins {
-    type Job = User;
-
-    fn next_job(&mut self) -> Option<User> {
-        self.turn = (self.turn + 1) % USERS;
-        Some(User(USERS + self.turn))
-    }
-
-    fn write(&self, user: &User, request: &mut Request) {
-        request.post(
-            format_args!("/v1/login"),
-            format_args!(
-                "Authorization: Bearer {}\r\nContent-Type: application/json\r\n",
-                self.key
-            ),
-            format_args!(r#"{{"user":"{user}","password":"{PASSWORD}"}}"#),
-        );
-    }
-
-    fn check(&mut self, _: &mut User, body: &[u8]) -> Result<Progress> {
-        ensure!(serde_json::from_slice::<Value>(body)?["session"].is_string(), "no session");
         Ok(Progress::Done)
     }
 }

@@ -35,3 +35,13 @@ fn the_hbase_benchmark_gets_right_answers() {
     let round = store.round(2, std::time::Duration::from_millis(20)).unwrap();
     assert!(round.hbase_gets > 0.0 && round.scanner_prefixed > 0.0);
 }
+
+#[test]
+fn the_scale_benchmark_gets_right_answers() {
+    use authbase_bench::scale::{Part, Settings};
+    let settings =
+        Settings { binary: Path::new(BINARY), flags: &[], example: None, parts: Part::all() };
+    let samples = settings.run(150).unwrap();
+    let count = |work| samples.iter().find(|sample| sample.work == work).map(|sample| sample.count);
+    assert_eq!([count("restore"), count("Two-step logins, HTTPS")], [Some(150), Some(15)]);
+}

@@ -1,0 +1,199 @@
+//! Logins, edits and HBase calls, and the listings of what they leave behind.
+
+use std::fs::{self, File};
+use std::thread;
+
+use anyhow::{Context, Result, ensure};
+use authbase_client::{Client, Config, escape};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Run;
+use super::people::{self, BUSY, QUICK_EVERY};
+use crate::hbase::{Call, PLAIN, PREFIXED, Tables};
+use crate::load::Load;
+use crate::logins::Logins;
+use crate::modules::example;
+use crate::passwords::PASSWORD;
+use crate::systems::authbase::LoginModule;
+
+const CONNECTIONS: usize = 100;
+/// Of the blocking client, and of the C example.
+const THREADS: u32 = 32;
+/// Work that is made one request at a time has this many users for each.
+const USERS_A_REQUEST: u32 = 10;
+/// As many as fit on a command line.
+const EXAMPLE_USERS_MAX: usize = 10_000;
+/// The larger size then fills most of the MiB that a row may have.
+const USERS_A_WIDE_CELL: u32 = 25;
+const WIDE_PUTS: u32 = 4;
+
+impl Run<'_> {
+    fn requests(&self) -> u32 {
+        self.users.div_ceil(USERS_A_REQUEST)
+    }
+
+    pub(super) fn history(&mut self) -> Result<()> {
+        let (events, module) = (self.users, LoginModule::new(&self.admin.key));
+        let mut logins = Logins::new(&module, std::iter::repeat_n(BUSY, events as usize));
+        let load = Load::new(vec![self.store.address()], CONNECTIONS);
+        self.meter.time("Logins of one account", events, || load.run(&mut logins))?;
+        let (id, limit) = (BUSY.to_string(), u32::MAX.to_string());
+        self.list("user history, newest", events.min(100), &["user", "history", &id])?;
+        self.list("user history, all", events, &["user", "history", &id, "--limit", &limit])?;
+
+        let (client, spread) = (self.client()?, self.requests());
+        let user = |number| number % (events / QUICK_EVERY) * QUICK_EVERY + 1;
+        in_parallel(spread, |number| log_in(&client, user(number)))?;
+        self.meter.time("Histories of different accounts", spread, || {
+            in_parallel(spread, |number| {
+                let id = people::id(user(number));
+                let path = format!("/v1/users/{}/logins", escape(&id));
+                let page: Value = client.get(path).send()?.success()?.json()?;
+                ensure!(page["events"][0]["user"] == id, "{id} has no history");
+                Ok(())
+            })
+        })?;
+        self.admin.json(&["task", "add", "logins", "--export-logins", &self.scratch("logins")])?;
+        let (work, all) = ("task run, an export of all events", events + spread);
+        let report = self.command(work, all, &["task", "run", "logins", "--json"])?.json()?;
+        ensure!(report["written"] == all, "{all} events were due, and not {report}");
+        self.admin.json(&["task", "remove", "logins"]).map(drop)
+    }
+
+    pub(super) fn audit(&mut self) -> Result<()> {
+        let (client, edits) = (self.client()?, self.requests());
+        self.meter.time("Edits of users", edits, || {
+            in_parallel(edits, |number| {
+                let path = format!("/v1/users/{}", escape(&people::id(number)));
+                let edit = json!({"attributes": {"profile": {"office": "B12"}}});
+                Ok(client.post(path).json(&edit).send()?.success().map(drop)?)
+            })
+        })?;
+        let listing = ["audit", "--action", "user.edit"];
+        self.list("audit, newest", edits.min(100), &listing)?;
+        self.list("audit --all", edits, &[&listing[..], &["--all"]].concat())?;
+        let found =
+            self.command("audit --target", edits, &["audit", "--target", &people::id(0)])?;
+        ensure!(found.lines == 2, "the search found {} lines, and not one entry", found.lines);
+        Ok(())
+    }
+
+    pub(super) fn hbase(&mut self) -> Result<()> {
+        let (rows, requests) = (self.users, self.requests());
+        let tables = Tables::new(&self.admin, self.hbase.address(), rows)?;
+        for (table, kind) in [(PLAIN, ""), (PREFIXED, ", hash prefix")] {
+            self.meter.time(&format!("HBase bulk put{kind}"), rows, || tables.fill(table))?;
+            self.meter.time(&format!("HBase scan{kind}"), rows, || tables.scan(table))?;
+            self.meter.time(&format!("HBase scanner{kind}"), rows, || tables.scanner(table))?;
+        }
+        let load = Load::new(vec![self.hbase.address()], CONNECTIONS);
+        for (work, call) in [("HBase row gets", Call::HbaseGet), ("HBase row puts", Call::HbasePut)]
+        {
+            self.meter
+                .time(work, requests, || load.run(&mut tables.calls(call, requests as usize)))?;
+        }
+        self.wide_row(&tables)
+    }
+
+    /// Each put's columns sort before all that the row has, which is the hardest case.
+    fn wide_row(&mut self, tables: &Tables) -> Result<()> {
+        let each = (self.users / USERS_A_WIDE_CELL / WIDE_PUTS).clamp(1, 10_000);
+        let put = |part| {
+            let cells = (part * each..(part + 1) * each).map(
+                |number| json!({"column": STANDARD.encode(format!("f:{number:05}")), "$": "eA=="}),
+            );
+            json!({"Row": [{"Cell": cells.collect::<Value>()}]}).to_string()
+        };
+        let (puts, cells): (Vec<_>, _) =
+            ((0..WIDE_PUTS).rev().map(put).collect(), each * WIDE_PUTS);
+        let path = format!("/{PLAIN}/wide");
+        self.meter.time("HBase cells put in one row", cells, || {
+            puts.iter().try_for_each(|put| tables.ask("PUT", &path, put).map(drop))
+        })?;
+        let client = self.client_of(format!("http://{}", self.hbase.address()))?;
+        let row: Value =
+            client.get(path).header("Accept", "application/json").send()?.success()?.json()?;
+        let stored = row["Row"][0]["Cell"].as_array().map(Vec::len);
+        ensure!(stored == Some(cells as usize), "the row has {stored:?} cells of {cells}");
+        Ok(())
+    }
+
+    /// Each scheme gets a server that has just started.
+    pub(super) fn logins(&mut self) -> Result<()> {
+        let [certificate, key, password] =
+            ["cert.pem", "key.pem", "password"].map(|name| self.scratch(name));
+        let issued = rcgen::generate_simple_self_signed([self.store.address().ip().to_string()])?;
+        fs::write(&certificate, issued.cert.pem())?;
+        fs::write(&key, issued.signing_key.serialize_pem())?;
+        fs::write(&password, PASSWORD)?;
+        let created = self.admin.json(&["key", "create", "logins", "--scope", "module"])?;
+        let api_key = created["key"].as_str().context("no key was printed")?;
+        let (logins, users) = (self.requests(), self.users);
+        // A large odd step visits the accounts that can log in, in no order of the store's.
+        let quick = |number: u32| {
+            (u64::from(number) * 48_271 % u64::from(users / QUICK_EVERY)) as u32 * QUICK_EVERY + 1
+        };
+
+        let tls = ["--tls-cert", &certificate, "--tls-key", &key];
+        for (name, flags) in [("HTTP", &[][..]), ("HTTPS", &tls)] {
+            let url = format!("{}://{}", name.to_lowercase(), self.store.address());
+            let (key, ca_file) = (Some(api_key.into()), Some(certificate.clone().into()));
+            let client = Client::new(Config { key, ca_file, ..Config::new([&url]) })?;
+            self.store.terminate()?;
+            self.store.respawn_with(&[self.settings.flags, flags].concat())?;
+            let is_ready = || client.get("/readyz").once().send().is_ok_and(|it| it.status == 200);
+            self.store.wait_until("it is ready", is_ready)?;
+            self.meter.server = self.store.id();
+            let run = || in_parallel(logins, |number| log_in(&client, quick(number)));
+            self.meter.time(&format!("Two-step logins, {name}"), logins, run)?;
+
+            let Some(program) = self.settings.example else { continue };
+            let ids = (0..logins).take(EXAMPLE_USERS_MAX).map(|number| people::id(quick(number)));
+            let mut command = example(program, &url, api_key, THREADS as usize, 1.0, ids);
+            command.env("AUTHBASE_CA_FILE", &certificate).stdin(File::open(&password)?);
+            let printed = self.meter.command(&format!("C library logins, {name}"), 0, command)?;
+            let printed = String::from_utf8(printed.start)?;
+            let allowed = printed.split(": ").nth(1).and_then(|counts| counts.split(' ').next());
+            let sample = self.meter.samples.last_mut().expect("one was just added");
+            sample.count = allowed.context("the example printed no count")?.parse()?;
+        }
+        Ok(())
+    }
+}
+
+fn in_parallel(count: u32, work: impl Fn(u32) -> Result<()> + Sync) -> Result<()> {
+    let work = &work;
+    thread::scope(|scope| {
+        let share = |first| {
+            scope.spawn(move || (first..count).step_by(THREADS as usize).try_for_each(work))
+        };
+        let threads: Vec<_> = (0..THREADS).map(share).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().expect("the work does not panic"))
+    })
+}
+
+fn log_in(client: &Client, number: u32) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Fetched {
+        id: String,
+        credential: Credential,
+    }
+    #[derive(Deserialize)]
+    struct Credential {
+        version: u64,
+    }
+    #[derive(Deserialize)]
+    struct Verdict {
+        allowed: bool,
+    }
+    let id = people::id(number);
+    let path = format!("/v1/users/{}", escape(&id));
+    let user: Fetched = client.get(&path).send()?.success()?.json()?;
+    let login = json!({"outcome": "success", "credential_version": user.credential.version});
+    let verdict: Verdict = client.post(path + "/logins").json(&login).send()?.success()?.json()?;
+    ensure!(user.id == id && verdict.allowed, "{id} could not log in");
+    Ok(())
+}
