@@ -3,8 +3,8 @@
 mod report;
 mod source;
 
-use std::collections::VecDeque;
 use std::path::PathBuf;
+use std::sync::mpsc;
 use std::thread;
 
 use anyhow::{Context, Result};
@@ -16,7 +16,7 @@ use self::source::Source;
 use super::admin::Admin;
 
 /// Enough that the store has work while a reply is on its way back.
-const BATCHES_IN_FLIGHT: usize = 4;
+const BATCHES_IN_FLIGHT: usize = 5;
 
 #[derive(Args)]
 #[command(after_help = "Examples:\n  \
@@ -81,24 +81,35 @@ impl Import {
         );
         let mut result = Ok(());
         thread::scope(|scope| {
-            let mut in_flight = VecDeque::new();
+            // The senders take turns, so that reports come in the file's order.
+            let senders = [(); BATCHES_IN_FLIGHT].map(|()| {
+                let ((to_send, queued), (answered, answers)) = (mpsc::channel(), mpsc::channel());
+                let path = &path;
+                scope.spawn(move || {
+                    queued.iter().all(|batch| answered.send(send(admin, path, batch)).is_ok())
+                });
+                (to_send, answers)
+            });
+            let (mut sent, mut reported) = (0, 0);
             loop {
                 let batch = result.is_ok().then(|| batches.next()).flatten();
                 let is_draining = !matches!(batch, Some(Ok(_)));
                 match batch {
                     Some(Ok(batch)) => {
-                        in_flight.push_back(scope.spawn(|| send(admin, &path, batch)))
+                        senders[sent % BATCHES_IN_FLIGHT].0.send(batch).expect("the sender runs");
+                        sent += 1;
                     }
                     Some(Err(error)) => result = Err(error),
+                    None if sent == reported => break,
                     None => {}
                 }
-                if is_draining || in_flight.len() > BATCHES_IN_FLIGHT {
-                    let Some(oldest) = in_flight.pop_front() else { break };
-                    match oldest.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
+                if sent > reported && (is_draining || sent - reported == BATCHES_IN_FLIGHT) {
+                    match senders[reported % BATCHES_IN_FLIGHT].1.recv().expect("the sender runs") {
                         Ok(done) => report.add(done),
                         Err(error) if result.is_ok() => result = Err(error),
                         Err(_) => {}
                     }
+                    reported += 1;
                 }
             }
         });

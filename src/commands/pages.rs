@@ -83,7 +83,7 @@ fn print_array(fetch: impl FnMut() -> Result<Option<Vec<Box<RawValue>>>> + Send)
             lines.push_str(&output::raw_json(&item).context(UNREADABLE)?);
             lines.push('\n');
         }
-        lines.strip_suffix('\n').inspect(|lines| output::print(lines));
+        lines.strip_suffix('\n').inspect(output::print);
         Ok(())
     })?;
     output::print(if is_empty { "[]" } else { "]" });

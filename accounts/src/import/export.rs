@@ -4,7 +4,7 @@ use crate::{Account, Accounts, Error, Secrets, UserId, totp, write_user};
 
 const PAGE_ROWS: usize = 8192;
 /// A page ends with the row that takes it past this.
-const PAGE_BYTES: usize = 4 << 20;
+const PAGE_BYTES: usize = 8 << 20;
 
 impl Accounts {
     /// The next accounts in ID order, with their hashes and TOTP seeds. Empty at the end.

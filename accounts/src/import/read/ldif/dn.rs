@@ -1,7 +1,9 @@
 //! Distinguished names (RFC 4514), as far as matching a member to its entry needs them.
 
+use std::borrow::Cow;
+
 /// Each part's type and unescaped value, in order.
-fn parts(dn: &str) -> impl Iterator<Item = (&str, String)> {
+fn parts(dn: &str) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
     let mut escaped = false;
     let is_separator = move |symbol| {
         let separates = !escaped && matches!(symbol, ',' | '+');
@@ -14,7 +16,10 @@ fn parts(dn: &str) -> impl Iterator<Item = (&str, String)> {
     })
 }
 
-fn unescape(value: &str) -> String {
+fn unescape(value: &str) -> Cow<'_, str> {
+    if !value.contains('\\') {
+        return value.into();
+    }
     let mut bytes = Vec::with_capacity(value.len());
     let mut rest = value.as_bytes();
     while let Some((&first, tail)) = rest.split_first() {
@@ -29,20 +34,55 @@ fn unescape(value: &str) -> String {
         bytes.push(byte);
         rest = &tail[length..];
     }
-    String::from_utf8_lossy(&bytes).into_owned()
+    String::from_utf8_lossy(&bytes).into_owned().into()
 }
 
 /// The type and value that name the entry itself: `uid` and `ada` in `uid=ada,ou=people`.
 pub(super) fn leading(dn: &str) -> (&str, String) {
-    parts(dn).next().unwrap_or_default()
+    let (kind, value) = parts(dn).next().unwrap_or_default();
+    (kind, value.into_owned())
 }
 
 /// The same for every spelling of one name.
 pub(super) fn normalize(dn: &str) -> String {
-    if dn.bytes().all(|byte| byte.is_ascii() && !matches!(byte, b' ' | b'\\' | b'+')) {
+    if is_plain(dn.as_bytes()) {
         return dn.to_ascii_lowercase();
     }
-    let parts = parts(dn)
-        .map(|(kind, value)| format!("{kind}={}", value.replace('\\', "\\\\").replace(',', "\\,")));
-    parts.collect::<Vec<_>>().join(",").to_lowercase()
+    let mut normal = String::with_capacity(dn.len() + 1);
+    for (kind, value) in parts(dn) {
+        normal.extend([kind, "="]);
+        match value {
+            Cow::Borrowed(value) => normal.push_str(value),
+            Cow::Owned(value) => normal.push_str(&value.replace('\\', "\\\\").replace(',', "\\,")),
+        }
+        normal.push(',');
+    }
+    normal.pop();
+    normal.to_lowercase()
+}
+
+/// ASCII with no escape or `+`, and spaces only between words, as in `cn=Ada Lovelace,o=Analytical`.
+fn is_plain(dn: &[u8]) -> bool {
+    let is_in_word = |at: usize| dn.get(at).is_some_and(|byte| !b" ,=".contains(byte));
+    // A fold with no early exit, so that it is vectorised.
+    dn.iter().fold(true, |is_plain, &byte| {
+        is_plain & matches!(byte, b' '..=b'~') & (byte != b'\\') & (byte != b'+')
+    }) && memchr::memchr_iter(b' ', dn).all(|at| at > 0 && is_in_word(at - 1) && is_in_word(at + 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_name_agree() {
+        for spelling in [
+            "CN=Ada Lovelace,o=Two Words",
+            " cn = Ada Lovelace , o=Two Words ",
+            "cn=Ada\\20Lovelace,o=Two Words",
+        ] {
+            assert_eq!(normalize(spelling), "cn=ada lovelace,o=two words");
+        }
+        assert_eq!(normalize("cn=É\\2C A,o=x"), "cn=é\\, a,o=x");
+    }
 }
