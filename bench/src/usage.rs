@@ -1,22 +1,35 @@
-//! CPU time and memory of processes, from Linux's `/proc`.
+//! CPU time and memory of processes, on Linux.
 
 use std::fs;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 /// `USER_HZ`, which Linux fixes at 100.
 const TICK: Duration = Duration::from_millis(10);
 
 /// User and system time so far, with that of children that have ended.
 pub fn cpu_time(process_ids: &[u32]) -> Result<Duration> {
-    let mut ticks = 0;
-    for id in process_ids {
-        for field in stat(*id)?.split(' ').skip(11).take(4) {
-            ticks += field.parse::<u32>()?;
+    let mut total = Duration::ZERO;
+    for &id in process_ids {
+        for children_ticks in stat(id)?.split(' ').skip(13).take(2) {
+            total += TICK * children_ticks.parse()?;
         }
+        total += own_cpu_time(id)?;
     }
-    Ok(TICK * ticks)
+    Ok(total)
+}
+
+/// Not in ticks, which would round the time of each of hundreds of processes down to nothing.
+fn own_cpu_time(id: u32) -> Result<Duration> {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: each call writes only to the local variable that it is given.
+    let is_read = unsafe {
+        libc::clock_getcpuclockid(id as libc::pid_t, &mut clock) == 0
+            && libc::clock_gettime(clock, &mut time) == 0
+    };
+    ensure!(is_read, "a server has ended");
+    Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
 
 /// The processes that `parent` has started.

@@ -20,25 +20,30 @@ const TICK: Duration = Duration::from_millis(5);
 /// As long as authbase's own callers wait.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(30);
 
+/// The least time between two alarms. One for each arrival would take most of a core at high rates.
+const ALARM_GAP: Duration = Duration::from_micros(200);
+
 const ALARM: Token = Token(usize::MAX);
 
 /// Wakes the poll for the next arrival. Its own time-out is rounded up to a
 /// millisecond, which would be added to every latency.
 struct Alarm {
     timer: OwnedFd,
-    set_for: Option<Instant>,
+    set_for: Instant,
 }
 
 impl Alarm {
     fn new(poll: &Poll) -> Result<Self> {
         let timer = time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
         poll.registry().register(&mut SourceFd(&timer.as_raw_fd()), ALARM, Interest::READABLE)?;
-        Ok(Self { timer, set_for: None })
+        Ok(Self { timer, set_for: Instant::now() })
     }
 
     fn set(&mut self, due: Instant, now: Instant) -> Result<()> {
-        if self.set_for.replace(due) != Some(due) {
-            let (it_interval, it_value) = (Default::default(), (due - now).try_into()?);
+        // One that has yet to ring was set for this arrival, or an earlier one.
+        if self.set_for <= now {
+            self.set_for = due.max(self.set_for + ALARM_GAP);
+            let (it_interval, it_value) = (Default::default(), (self.set_for - now).try_into()?);
             let setting = Itimerspec { it_interval, it_value };
             time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &setting)?;
         }
