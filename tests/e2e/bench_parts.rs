@@ -92,6 +92,6 @@ fn a_soak_splits_regions_and_draws_its_curves() {
 fn the_constant_reply_is_about_as_long_as_a_real_one() {
     let store = Authbase::standalone(Path::new(BINARY), &[], 1).unwrap();
     let real =
-        store.client().unwrap().get(&format!("/v1/users/{}", User(0))).send().unwrap().body.len();
+        store.client().unwrap().get(format!("/v1/users/{}", User(0))).send().unwrap().body.len();
     assert!(Ceiling::fetched().len().abs_diff(real) < real / 10, "{real}");
 }
