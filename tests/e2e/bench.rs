@@ -43,5 +43,5 @@ fn the_scale_benchmark_gets_right_answers() {
         Settings { binary: Path::new(BINARY), flags: &[], example: None, parts: Part::all() };
     let samples = settings.run(150).unwrap();
     let count = |work| samples.iter().find(|sample| sample.work == work).map(|sample| sample.count);
-    assert_eq!([count("restore"), count("Two-step logins, HTTPS")], [Some(150), Some(15)]);
+    assert_eq!([count("restore"), count("Two-step logins, HTTPS")], [Some(150), Some(8)]);
 }

@@ -23,7 +23,7 @@ const CONNECTIONS: usize = 100;
 /// Of the blocking client, and of the C example.
 const THREADS: u32 = 32;
 /// Work that is made one request at a time has this many users for each.
-const USERS_A_REQUEST: u32 = 10;
+const USERS_A_REQUEST: u32 = 20;
 /// As many as fit on a command line.
 const EXAMPLE_USERS_MAX: usize = 10_000;
 /// The larger size then fills most of the MiB that a row may have.
@@ -82,7 +82,7 @@ impl Run<'_> {
     }
 
     pub(super) fn hbase(&mut self) -> Result<()> {
-        let (rows, requests) = (self.users, self.requests());
+        let (rows, requests) = (self.users / 2, self.requests());
         let tables = Tables::new(&self.admin, self.hbase.address(), rows)?;
         for (table, kind) in [(PLAIN, ""), (PREFIXED, ", hash prefix")] {
             self.meter.time(&format!("HBase bulk put{kind}"), rows, || tables.fill(table))?;
