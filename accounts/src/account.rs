@@ -104,17 +104,21 @@ impl<'a> Account<'a> {
 
     /// The newest version of each attribute, by family and column.
     pub fn attributes(&self) -> impl Iterator<Item = Cell<'a>> + use<'a> {
-        let mut last = None;
-        self.row.into_iter().flat_map(Row::cells).filter(move |cell| {
-            let column = Some((cell.family, cell.qualifier));
-            !cell.family.starts_with(b"_") && std::mem::replace(&mut last, column) != column
+        self.attributes_by_family().flat_map(|(_, cells)| cells)
+    }
+
+    fn attributes_by_family(
+        &self,
+    ) -> impl Iterator<Item = (&'a [u8], impl Iterator<Item = Cell<'a>> + use<'a>)> + use<'a> {
+        let families = self.row.into_iter().flat_map(Row::families);
+        families.filter(|(name, _)| name.first() != Some(&b'_')).map(|(name, cells)| {
+            let mut last = None;
+            (name, cells.filter(move |cell| last.replace(cell.qualifier) != Some(cell.qualifier)))
         })
     }
 
     pub(crate) fn attribute_families(&self) -> Vec<&'a [u8]> {
-        let mut families: Vec<_> = self.attributes().map(|cell| cell.family).collect();
-        families.dedup();
-        families
+        self.attributes_by_family().map(|(name, _)| name).collect()
     }
 }
 
@@ -122,8 +126,9 @@ fn names(list: Option<&[u8]>) -> Vec<String> {
     list.and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default()
 }
 
-/// Appends a user's JSON. Every two-step login runs this, so it copies cells and builds no tree.
-pub fn write_user(out: &mut Vec<u8>, id: &str, row: &Row, secrets: Secrets) {
+/// Appends a user's JSON, and returns its version. Every two-step login runs this, so it copies
+/// cells and builds no tree.
+pub fn write_user(out: &mut Vec<u8>, id: &str, row: &Row, secrets: Secrets) -> i64 {
     let mut account = Account::read(row);
     if account.locked_until.is_some() && !account.is_locked(Time::now()) {
         (account.locked_until, account.failures) = (None, 0);
@@ -136,7 +141,7 @@ pub fn write_user(out: &mut Vec<u8>, id: &str, row: &Row, secrets: Secrets) {
     json.raw(b",\"expires_at\":").time(account.expires_at);
     json.raw(b",\"aliases\":").raw(account.aliases.unwrap_or(b"[]"));
     json.raw(b",\"groups\":").raw(account.groups.unwrap_or(b"[]"));
-    json.raw(b",\"attributes\":").attributes(account.attributes());
+    json.raw(b",\"attributes\":").attributes(&account);
     json.raw(b",\"login\":{\"count\":").value(account.login_count);
     json.raw(b",\"last_success\":").time(account.last_success);
     json.raw(b",\"failures\":").value(account.failures);
@@ -149,6 +154,7 @@ pub fn write_user(out: &mut Vec<u8>, id: &str, row: &Row, secrets: Secrets) {
     };
     json.raw(b",\"normalized\":").value(account.normalized);
     json.raw(b"},\"totp\":").value(account.totp_seed.is_some()).raw(b"}");
+    account.version
 }
 
 struct Json<'a>(&'a mut Vec<u8>);
@@ -180,16 +186,21 @@ impl Json<'_> {
         self.raw(b"\"")
     }
 
-    fn attributes<'a>(&mut self, cells: impl Iterator<Item = Cell<'a>>) {
-        let mut family = None;
-        for cell in cells {
-            match family.replace(cell.family) {
-                Some(last) if last == cell.family => self.raw(b","),
-                Some(_) => self.raw(b"},").text(cell.family).raw(b":{"),
-                None => self.raw(b"{").text(cell.family).raw(b":{"),
-            };
-            self.text(cell.qualifier).raw(b":").raw(cell.value);
+    fn attributes(&mut self, account: &Account<'_>) {
+        self.raw(b"{");
+        for (name, cells) in account.attributes_by_family() {
+            self.text(name).raw(b":{");
+            for cell in cells {
+                self.text(cell.qualifier).raw(b":").raw(cell.value).raw(b",");
+            }
+            self.close().raw(b",");
         }
-        self.raw(if family.is_some() { b"}}" } else { b"{}" });
+        self.close();
+    }
+
+    /// Ends an object whose members each have a comma after them.
+    fn close(&mut self) -> &mut Self {
+        self.0.pop_if(|last| *last == b',');
+        self.raw(b"}")
     }
 }

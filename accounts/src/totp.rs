@@ -3,6 +3,7 @@
 use authbase_model::Compare::Equal;
 use authbase_model::Condition::{Absent, Bytes, Present};
 use authbase_model::{Mutation, Op};
+use authbase_router::random_bytes;
 use data_encoding::BASE32_NOPAD;
 use hmac::{Hmac, KeyInit, Mac};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -12,7 +13,6 @@ use sha1::Sha1;
 use subtle::ConstantTimeEq;
 
 use crate::layout::*;
-use crate::secret::random_bytes;
 use crate::{Account, Accounts, Error, Request, Time, UserId};
 
 const STEP_MS: i64 = 30_000;

@@ -6,6 +6,7 @@
 use authbase_model::Compare::{Equal, Greater, GreaterOrEqual, Less, LessOrEqual, NotEqual};
 use authbase_model::Condition::{self, Absent, Number, Present};
 use authbase_model::{Mutation, MutationBuilder, Op};
+use smallvec::SmallVec;
 
 use crate::Policy;
 use crate::event::verdict;
@@ -71,12 +72,12 @@ impl Verdicts {
     /// `reward` runs if the user is let in. No case matches if there is no account, or if only the
     /// epoch or the second factor has moved: read again.
     pub fn success(&self, proof: Proof, reward: &[Op<'_>]) -> MutationBuilder {
-        let mut guard = Vec::with_capacity(4);
+        let mut guard = SmallVec::<[_; 4]>::new();
         guard.extend([Present(HASH), Number(CREDENTIAL_VERSION, Equal, proof.credential_version)]);
         guard.push(proof.totp_step.map_or(Absent(TOTP_SEED), |step| Number(TOTP_STEP, Less, step)));
         guard.extend(proof.epoch.map(|epoch| Number(EPOCH, Equal, epoch)));
 
-        let mut ops = Vec::with_capacity(reward.len() + 4);
+        let mut ops = SmallVec::<[_; 6]>::new();
         ops.extend([Op::Delete(FAILURES), Op::Delete(LOCKED_UNTIL), event(verdict::ALLOWED)]);
         ops.extend(proof.totp_step.map(|step| Op::PutNumber(TOTP_STEP, step)));
         ops.extend_from_slice(reward);

@@ -30,9 +30,7 @@ pub fn decode(page: &[u8]) -> Result<Load, Malformed> {
     let body = page.strip_prefix(HEAD).filter(|_| page.len() <= BYTES_MAX).ok_or(Malformed)?;
     let Ok((load, [])) = postcard::take_from_bytes::<Load>(body) else { return Err(Malformed) };
     let is_sound = |key: &[u8], row: &Row| {
-        (1..=KEY_BYTES_MAX).contains(&key.len())
-            && row.as_bytes().len() <= ROW_BYTES_MAX
-            && Row::from_bytes(row.as_bytes().clone()).is_ok()
+        (1..=KEY_BYTES_MAX).contains(&key.len()) && row.as_bytes().len() <= ROW_BYTES_MAX
     };
     let is_whole = load.rows.iter().all(|row| is_sound(&row.key, &row.row))
         && load.records.iter().all(|(_, record)| {

@@ -47,7 +47,7 @@ impl App {
     pub fn take_room(&self) -> Result<Room<'_>, Problem> {
         let (ahead, room) = (self.in_flight.fetch_add(1, Relaxed), Room(&self.in_flight));
         if ahead >= REQUESTS_MAX {
-            return Err(Problem::unavailable("the gateway has too many requests in flight"));
+            return Err(Problem::overloaded("the gateway has too many requests in flight"));
         }
         Ok(room)
     }

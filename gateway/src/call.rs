@@ -1,7 +1,7 @@
 //! A request whose API key has been accepted, as a handler sees it.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use authbase_accounts::{Accounts, ApiKey, Request, Scope, Secret, UserId, keyed_hash};
 use bytes::Bytes;
@@ -28,6 +28,7 @@ pub struct Call {
     pub parts: Parts,
     unread: Option<RequestBody>,
     body: Bytes,
+    request: OnceLock<Request>,
 }
 
 /// The body of a request that takes no fields.
@@ -50,8 +51,8 @@ pub async fn dispatch<F: Future<Output = Result<Reply, Problem>>>(
     };
     let problem: Problem = match admitted.await {
         Ok((key, _room)) => {
-            let call =
-                Call { app: app.clone(), key, parts, unread: Some(body), body: Bytes::new() };
+            let (app, unread, request) = (app.clone(), Some(body), OnceLock::new());
+            let call = Call { app, key, parts, unread, body: Bytes::new(), request };
             return handler(call).await.unwrap_or_else(Problem::into_reply);
         }
         Err(problem) => problem,
@@ -161,7 +162,8 @@ impl Call {
         let target = uri.path_and_query().map_or("", |target| target.as_str());
         let (method, target) = (method.as_str().as_bytes(), target.as_bytes());
         let parts = [name, method, target, header(IF_MATCH), header(IF_NONE_MATCH), &self.body];
-        Ok(Request::named(bearer(headers).unwrap_or_default(), &parts))
+        let api_key = bearer(headers).unwrap_or_default();
+        Ok(*self.request.get_or_init(|| Request::named(api_key, &parts)))
     }
 
     /// A secret that only a resending of this request can give again.

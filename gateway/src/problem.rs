@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::app::BAD_KEY;
+use crate::listener::Overloaded;
 use crate::monitor::Complaint;
 use crate::reply::{self, Reply};
 
@@ -23,6 +24,7 @@ pub struct Problem {
     pub detail: Cow<'static, str>,
     kind: &'static str,
     retry_after_seconds: Option<u64>,
+    pub is_overload: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -37,7 +39,8 @@ pub struct ProblemBody<'a> {
 impl Problem {
     pub fn new(status: StatusCode, detail: impl Into<Cow<'static, str>>) -> Self {
         let retry_after_seconds = (status == StatusCode::SERVICE_UNAVAILABLE).then_some(1);
-        Self { status, detail: detail.into(), kind: "about:blank", retry_after_seconds }
+        let (detail, kind) = (detail.into(), "about:blank");
+        Self { status, detail, kind, retry_after_seconds, is_overload: false }
     }
 
     pub fn bad_request(detail: impl Into<Cow<'static, str>>) -> Self {
@@ -50,6 +53,10 @@ impl Problem {
 
     pub fn unavailable(detail: impl Into<Cow<'static, str>>) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+    }
+
+    pub fn overloaded(detail: impl Into<Cow<'static, str>>) -> Self {
+        Self { is_overload: true, ..Self::unavailable(detail) }
     }
 
     /// A 401, whose type tells a module a refused user from its own bad key.
@@ -74,6 +81,9 @@ impl Problem {
         if is_misuse || self.status.is_server_error() {
             reply.extensions_mut().insert(Complaint(body.detail.into()));
         }
+        if self.is_overload {
+            reply.extensions_mut().insert(Overloaded);
+        }
         let headers = reply.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
         if let Some(seconds) = self.retry_after_seconds {
@@ -95,8 +105,9 @@ impl From<Error> for Problem {
             Error::PreconditionFailed => (StatusCode::PRECONDITION_FAILED, None),
             Error::Throttled(wait) => (StatusCode::TOO_MANY_REQUESTS, Some(wait.as_secs() + 1)),
             Error::Store(refused @ StoreError::Refused(_)) => return refused.clone().into(),
+            Error::Busy => return Self::overloaded(error.to_string()),
             // Whatever the store's trouble, it must not look like an answer about the user.
-            Error::Busy | Error::Store(_) => return Self::unavailable(error.to_string()),
+            Error::Store(_) => return Self::unavailable(error.to_string()),
         };
         Self { retry_after_seconds, ..Self::new(status, error.to_string()) }
     }

@@ -2,11 +2,14 @@
 //!
 //! Invariant: the result depends on the arguments alone. Otherwise replicas would drift apart.
 
-use std::cmp::Reverse;
+mod gap;
 
 use serde::Deserialize;
+use smallvec::SmallVec;
 
+use self::gap::GapList;
 use crate::mutation::Part;
+use crate::packing::{order, same};
 use crate::row::{RowWriter, newest};
 use crate::{
     Cell, Column, Condition, Family, Mutation, Op, ROW_BYTES_MAX, RecordKind, Refusal, Row, Stamp,
@@ -30,8 +33,10 @@ pub struct Effect<'a> {
     pub returned: Row,
     /// The answer leaves `returned` out.
     pub is_terse: bool,
-    pub records: Vec<NewRecord<'a>>,
+    pub records: NewRecords<'a>,
 }
+
+type NewRecords<'a> = SmallVec<[NewRecord<'a>; 2]>;
 
 #[derive(Debug)]
 pub struct NewRecord<'a> {
@@ -50,7 +55,7 @@ pub fn evaluate<'a>(
     let tidied = stored.clone().visible(table, moment.horizon.millis());
     let mut draft = Draft { base: &tidied, table, now_ms: moment.now.millis(), opened: Vec::new() };
     let mut effect = Effect::default();
-    let mut returns = Vec::new();
+    let mut returns = SmallVec::<[_; 4]>::new();
     let mut note: &[u8] = &[];
     let mut cases_seen = 0;
     let mut changed = false;
@@ -76,10 +81,12 @@ pub fn evaluate<'a>(
     for column in &returns {
         draft.family(column.family)?;
     }
-    effect.returned =
-        Row::from_cells(returns.iter().filter_map(|&column| draft.opened_cell(column)));
+    if !returns.is_empty() {
+        effect.returned =
+            Row::from_cells(returns.iter().filter_map(|&column| draft.opened_cell(column)));
+    }
     if changed {
-        let row = draft.finish();
+        let row = draft.finish(mutation.size() + 64);
         if row.as_bytes().len() > ROW_BYTES_MAX.max(stored.as_bytes().len()) {
             return Err(Refusal::RowTooLarge);
         }
@@ -113,7 +120,7 @@ struct Version<'a> {
 /// A family decoded for editing. The others are copied as they are.
 struct OpenFamily<'a> {
     schema: &'a Family,
-    versions: Vec<Version<'a>>,
+    versions: GapList<Version<'a>>,
 }
 
 impl<'a> OpenFamily<'a> {
@@ -129,12 +136,17 @@ impl<'a> OpenFamily<'a> {
 
     /// Where the column's versions at or before `timestamp` start.
     fn position(&self, qualifier: &[u8], timestamp: u64) -> usize {
-        let wanted = (qualifier, Reverse(timestamp));
-        self.versions.partition_point(|v| (v.qualifier, Reverse(v.timestamp)) < wanted)
+        self.versions.partition_point(|version| {
+            order(version.qualifier, qualifier).then(timestamp.cmp(&version.timestamp)).is_lt()
+        })
     }
 
     fn newest(&self, qualifier: &[u8]) -> Option<&Version<'a>> {
-        self.versions.get(self.position(qualifier, u64::MAX)).filter(|v| v.qualifier == qualifier)
+        self.version_at(self.position(qualifier, u64::MAX), qualifier)
+    }
+
+    fn version_at(&self, at: usize, qualifier: &[u8]) -> Option<&Version<'a>> {
+        self.versions.get(at).filter(|version| same(version.qualifier, qualifier))
     }
 
     fn live(&self, qualifier: &[u8], now_ms: u64) -> Option<Cell<'_>> {
@@ -144,10 +156,13 @@ impl<'a> OpenFamily<'a> {
     }
 
     fn put(&mut self, version: Version<'a>) {
-        let at = self.position(version.qualifier, version.timestamp);
+        self.put_at(self.position(version.qualifier, version.timestamp), version);
+    }
+
+    fn put_at(&mut self, at: usize, version: Version<'a>) {
         match self.versions.get_mut(at) {
             Some(old)
-                if old.qualifier == version.qualifier
+                if same(old.qualifier, version.qualifier)
                     && (old.timestamp == version.timestamp || self.schema.versions == 1) =>
             {
                 *old = version;
@@ -158,26 +173,25 @@ impl<'a> OpenFamily<'a> {
 
     /// A version timed in the future must not hide a later write.
     fn put_newest(&mut self, qualifier: &'a [u8], now_ms: u64, value: Value<'a>) {
-        let timestamp = self.newest(qualifier).map_or(now_ms, |old| old.timestamp.max(now_ms));
-        self.put(Version { qualifier, timestamp, value });
+        let at = self.position(qualifier, u64::MAX);
+        let old = self.version_at(at, qualifier);
+        let timestamp = old.map_or(now_ms, |old| old.timestamp.max(now_ms));
+        self.put_at(at, Version { qualifier, timestamp, value });
     }
 
     /// See [`Op::NOW`]. Versions timed beyond the lead stay the newest.
     fn timestamp_for_now(&self, qualifier: &[u8], now_ms: u64) -> u64 {
         let latest = now_ms + Op::LEAD_MS;
-        let last = self.versions.get(self.position(qualifier, latest));
         let step = u64::from(self.schema.versions > 1);
-        last.filter(|last| last.qualifier == qualifier)
+        self.version_at(self.position(qualifier, latest), qualifier)
             .map_or(now_ms, |last| (last.timestamp + step).clamp(now_ms, latest))
     }
 
     fn delete(&mut self, qualifier: &[u8], from: u64, down_to: u64) {
         let start = self.position(qualifier, from);
-        let doomed = self.versions[start..]
-            .iter()
-            .take_while(|v| v.qualifier == qualifier && v.timestamp >= down_to)
-            .count();
-        self.versions.drain(start..start + doomed);
+        let is_doomed = |at| self.version_at(at, qualifier).is_some_and(|v| v.timestamp >= down_to);
+        let doomed = (start..).take_while(|&at| is_doomed(at)).count();
+        self.versions.remove(start..start + doomed);
     }
 }
 
@@ -190,7 +204,7 @@ struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     fn opened_at(&self, name: &[u8]) -> Option<usize> {
-        self.opened.iter().position(|family| family.schema.name.as_bytes() == name)
+        self.opened.iter().position(|family| same(family.schema.name.as_bytes(), name))
     }
 
     fn family(&mut self, name: &[u8]) -> Result<&mut OpenFamily<'a>, Refusal> {
@@ -207,7 +221,7 @@ impl<'a> Draft<'a> {
                 value: Value::Borrowed(value),
             },
         ));
-        self.opened.push(OpenFamily { schema, versions });
+        self.opened.push(OpenFamily { schema, versions: versions.into() });
         Ok(self.opened.last_mut().expect("just pushed"))
     }
 
@@ -251,7 +265,7 @@ impl<'a> Draft<'a> {
     fn run<'m: 'a>(
         &mut self,
         ops: &'m [u8],
-        records: &mut Vec<NewRecord<'m>>,
+        records: &mut NewRecords<'m>,
     ) -> Result<bool, Refusal> {
         let mut changed = false;
         for op in parse(ops) {
@@ -332,12 +346,12 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    fn finish(self) -> Row {
-        let mut writer = RowWriter::with_capacity(self.base.as_bytes().len() + 64);
+    fn finish(self, growth: usize) -> Row {
+        let mut writer = RowWriter::with_capacity(self.base.as_bytes().len() + growth);
         let mut blocks = self.base.blocks().peekable();
         for Family { name, since, versions, .. } in &self.table.families {
             let name = name.as_bytes();
-            let block = blocks.next_if(|block| block.name == name);
+            let block = blocks.next_if(|block| same(block.name, name));
             if let Some(family) = self.opened_at(name).map(|at| &self.opened[at]) {
                 let cells = family.versions.iter().map(|version| family.cell(version));
                 writer.cells(name, *since, newest(cells, *versions));

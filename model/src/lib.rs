@@ -4,6 +4,7 @@ mod evaluate;
 mod filter;
 mod key;
 mod mutation;
+mod packing;
 mod record;
 mod row;
 mod scan;
@@ -15,9 +16,10 @@ pub use filter::{BitOp, ColumnValue, Comparator, Filter, InvalidPattern, Pattern
 pub use key::{KeyRange, hash_prefix, prefix_end};
 pub use mutation::{
     Column, Compare, Condition, Mutation, MutationBuilder, Op, Outcome, Refusal, RequestId, Write,
+    as_bytes,
 };
 pub use record::{Record, RecordKind, RecordQuery};
-pub use row::{Cell, MalformedRow, Row, as_bytes};
+pub use row::{Cell, MalformedRow, Row};
 pub use scan::{Scan, ScanOrder, ScannedRow, Selection};
 pub use stamp::Stamp;
 pub use table::{Family, InvalidSchema, Table, TableId};

@@ -9,8 +9,17 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::row::{as_bytes, encode};
+use crate::packing::put_filled;
 use crate::{RecordKind, Row, Stamp};
+
+/// Serde writes `&[u8]` a byte at a time unless told otherwise.
+pub fn as_bytes<S: serde::Serializer>(bytes: &&[u8], out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_bytes(bytes)
+}
+
+fn encode(value: &impl Serialize, out: &mut Vec<u8>) {
+    postcard::to_io(value, out).expect("a vector takes any write");
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Column<'a> {
@@ -103,6 +112,9 @@ impl Op<'_> {
     pub const LEAD_MS: u64 = 100;
 }
 
+/// How postcard marks a [`Part::Case`].
+const CASE_TAG: u8 = 0;
+
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Part<'a> {
     Case {
@@ -144,23 +156,27 @@ impl fmt::Debug for Mutation {
 }
 
 /// A hot path can build its constant parts once, and `extend` each mutation with them.
-#[derive(Default)]
 pub struct MutationBuilder {
     parts: Vec<u8>,
-    scratch: Vec<u8>,
+}
+
+impl Default for MutationBuilder {
+    /// With room for a login.
+    fn default() -> Self {
+        Self::with_capacity(256)
+    }
 }
 
 impl MutationBuilder {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { parts: Vec::with_capacity(bytes) }
+    }
+
     /// Cases are numbered from 0 in the order given.
     pub fn case(mut self, conditions: &[Condition<'_>], ops: &[Op<'_>]) -> Self {
-        self.scratch.clear();
-        self.scratch.reserve(256);
-        conditions.iter().for_each(|condition| encode(condition, &mut self.scratch));
-        let conditions_end = self.scratch.len();
-        ops.iter().for_each(|op| encode(op, &mut self.scratch));
-        let (conditions, ops) = self.scratch.split_at(conditions_end);
-        self.parts.reserve(self.scratch.len() + 8);
-        encode(&Part::Case { conditions, ops }, &mut self.parts);
+        self.parts.push(CASE_TAG);
+        put_filled(&mut self.parts, |out| conditions.iter().for_each(|it| encode(it, out)));
+        put_filled(&mut self.parts, |out| ops.iter().for_each(|op| encode(op, out)));
         self
     }
 

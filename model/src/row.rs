@@ -8,12 +8,13 @@
 //!
 //! Tuples are postcard. Families are sorted by name; cells by qualifier, then newest first.
 
-use std::cmp::Reverse;
 use std::fmt;
+use std::sync::Arc;
 
-use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smallvec::SmallVec;
 
+use crate::packing::{order, put_bytes, put_filled, put_number, same, take_bytes, take_number};
 use crate::{Column, Table};
 
 const FORMAT: u8 = 1;
@@ -35,8 +36,8 @@ impl Cell<'_> {
 }
 
 /// Cheap to clone. A row with no cells does not exist.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Row(Bytes);
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Row(Option<Arc<[u8]>>);
 
 #[derive(Debug, thiserror::Error)]
 #[error("a stored row is malformed, or in a newer format")]
@@ -51,63 +52,49 @@ pub(crate) struct FamilyBlock<'a> {
 }
 
 impl<'a> FamilyBlock<'a> {
+    /// Up to the first that does not parse.
+    #[inline]
     pub fn cells(self) -> impl Iterator<Item = Cell<'a>> {
-        decode_all(self.cells).map(move |(qualifier, timestamp, value)| Cell {
-            family: self.name,
-            qualifier,
-            timestamp,
-            value,
+        let mut rest = self.cells;
+        std::iter::from_fn(move || {
+            let (qualifier, timestamp) = (take_bytes(&mut rest)?, take_number(&mut rest)?);
+            Some(Cell { family: self.name, qualifier, timestamp, value: take_bytes(&mut rest)? })
         })
     }
 }
 
-/// Reads values laid end to end, up to the first that does not parse.
-pub(crate) fn decode_all<'a, T: Deserialize<'a>>(mut bytes: &'a [u8]) -> impl Iterator<Item = T> {
-    std::iter::from_fn(move || {
-        let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
-        bytes = rest;
-        Some(value)
-    })
-}
-
-pub(crate) fn encode(value: &impl Serialize, out: &mut Vec<u8>) {
-    postcard::to_io(value, out).expect("a vector takes any write");
-}
-
-/// Serde writes `&[u8]` a byte at a time unless told otherwise.
-pub fn as_bytes<S: serde::Serializer>(bytes: &&[u8], out: S) -> Result<S::Ok, S::Error> {
-    out.serialize_bytes(bytes)
-}
-
-#[derive(Serialize)]
-pub(crate) struct Raw<'a>(#[serde(serialize_with = "as_bytes")] pub &'a [u8]);
-
 impl Row {
     /// Takes bytes that `as_bytes` gave.
-    pub fn from_bytes(bytes: Bytes) -> Result<Self, MalformedRow> {
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, MalformedRow> {
         match bytes.first() {
-            None | Some(&FORMAT) => Ok(Self(bytes)),
+            None => Ok(Self(None)),
+            Some(&FORMAT) => Ok(Self(Some(bytes.into()))),
             Some(_) => Err(MalformedRow),
         }
     }
 
     /// A row to hand to callers, from cells in any order.
     pub fn from_cells<'a>(cells: impl IntoIterator<Item = Cell<'a>>) -> Self {
-        let mut cells: Vec<_> = cells.into_iter().collect();
-        cells.sort_by_key(|cell| (cell.family, cell.qualifier, Reverse(cell.timestamp)));
-        let mut writer = RowWriter::default();
-        for family in cells.chunk_by(|a, b| a.family == b.family) {
+        let mut cells: SmallVec<[_; 4]> = cells.into_iter().collect();
+        cells.sort_by(|a, b| {
+            let by_column = order(a.family, b.family).then_with(|| order(a.qualifier, b.qualifier));
+            by_column.then(b.timestamp.cmp(&a.timestamp))
+        });
+        let sizes = cells.iter().map(|cell| cell.qualifier.len() + cell.value.len() + 32);
+        let mut writer = RowWriter::with_capacity(sizes.sum());
+        for family in cells.chunk_by(|a, b| same(a.family, b.family)) {
             writer.cells(family[0].family, 0, family.iter().copied());
         }
         writer.finish()
     }
 
-    pub fn as_bytes(&self) -> &Bytes {
-        &self.0
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8] {
+        self.0.as_deref().unwrap_or_default()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.0.is_none()
     }
 
     /// By family, then qualifier, then newest first.
@@ -116,12 +103,18 @@ impl Row {
     }
 
     pub fn family(&self, name: &[u8]) -> impl Iterator<Item = Cell<'_>> {
-        self.blocks().find(|block| block.name == name).into_iter().flat_map(FamilyBlock::cells)
+        let none = FamilyBlock { name: &[], since: 0, cells: &[] };
+        self.blocks().find(|block| same(block.name, name)).unwrap_or(none).cells()
+    }
+
+    /// Each family's name and cells.
+    pub fn families(&self) -> impl Iterator<Item = (&[u8], impl Iterator<Item = Cell<'_>>)> {
+        self.blocks().map(|block| (block.name, block.cells()))
     }
 
     /// The newest version.
     pub fn cell(&self, column: Column<'_>) -> Option<Cell<'_>> {
-        self.family(column.family).find(|cell| cell.qualifier == column.qualifier)
+        self.family(column.family).find(|cell| same(cell.qualifier, column.qualifier))
     }
 
     pub fn value(&self, column: Column<'_>) -> Option<&[u8]> {
@@ -141,13 +134,13 @@ impl Row {
             family_of(block).is_some_and(|family| {
                 family.ttl_seconds.is_none()
                     && (family.since == table.version
-                        || newest(block.cells(), family.versions).count() == block.cells().count())
+                        || ranked(block.cells()).all(|(rank, _)| rank < family.versions))
             })
         };
         if self.blocks().all(is_plain) {
             return self;
         }
-        let mut writer = RowWriter::with_capacity(self.0.len());
+        let mut writer = RowWriter::with_capacity(self.as_bytes().len());
         for block in self.blocks() {
             if let Some(family) = family_of(block) {
                 let spared = family.versions_min();
@@ -162,7 +155,7 @@ impl Row {
 
     /// The row as `table` would store it, though it may come from another.
     pub fn adopted_by(&self, table: &Table) -> Self {
-        let mut writer = RowWriter::with_capacity(self.0.len());
+        let mut writer = RowWriter::with_capacity(self.as_bytes().len());
         for block in self.blocks() {
             if let Some(family) = table.family(block.name) {
                 writer.block(FamilyBlock { since: family.since, ..block });
@@ -172,10 +165,10 @@ impl Row {
     }
 
     pub(crate) fn blocks(&self) -> impl Iterator<Item = FamilyBlock<'_>> {
-        decode_all(self.0.get(1..).unwrap_or_default()).map(|(name, since, cells)| FamilyBlock {
-            name,
-            since,
-            cells,
+        let mut rest = self.as_bytes().get(1..).unwrap_or_default();
+        std::iter::from_fn(move || {
+            let (name, since) = (take_bytes(&mut rest)?, take_number(&mut rest)?.try_into().ok()?);
+            Some(FamilyBlock { name, since, cells: take_bytes(&mut rest)? })
         })
     }
 }
@@ -193,7 +186,8 @@ fn ranked<'a>(cells: impl Iterator<Item = Cell<'a>>) -> impl Iterator<Item = (u3
     let mut column = None;
     let mut seen = 0;
     cells.map(move |cell| {
-        if column.replace((cell.family, cell.qualifier)) != Some((cell.family, cell.qualifier)) {
+        let is_same = |(family, name)| same(name, cell.qualifier) && same(family, cell.family);
+        if !column.replace((cell.family, cell.qualifier)).is_some_and(is_same) {
             seen = 0;
         }
         seen += 1;
@@ -201,47 +195,59 @@ fn ranked<'a>(cells: impl Iterator<Item = Cell<'a>>) -> impl Iterator<Item = (u3
     })
 }
 
+impl Serialize for Row {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_bytes(self.as_bytes())
+    }
+}
+
+impl<'de> Deserialize<'de> for Row {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Self::from_bytes(<&[u8]>::deserialize(input)?).map_err(serde::de::Error::custom)
+    }
+}
+
 /// Values may be secrets.
 impl fmt::Debug for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Row({} bytes)", self.0.len())
+        write!(f, "Row({} bytes)", self.as_bytes().len())
     }
 }
 
 /// Takes families in order of name.
-#[derive(Default)]
-pub(crate) struct RowWriter {
-    row: Vec<u8>,
-    scratch: Vec<u8>,
-}
+pub(crate) struct RowWriter(Vec<u8>);
 
 impl RowWriter {
     pub fn with_capacity(bytes: usize) -> Self {
-        Self { row: Vec::with_capacity(bytes), scratch: Vec::with_capacity(bytes) }
+        let mut row = Vec::with_capacity(bytes + 1);
+        row.push(FORMAT);
+        Self(row)
     }
 
     pub fn block(&mut self, block: FamilyBlock<'_>) {
-        if block.cells.is_empty() {
-            return;
-        }
-        if self.row.is_empty() {
-            self.row.push(FORMAT);
-        }
-        encode(&(Raw(block.name), block.since, Raw(block.cells)), &mut self.row);
+        self.family(block.name, block.since, |out| out.extend_from_slice(block.cells));
     }
 
     pub fn cells<'a>(&mut self, name: &[u8], since: u32, cells: impl Iterator<Item = Cell<'a>>) {
-        let mut encoded = std::mem::take(&mut self.scratch);
-        encoded.clear();
-        for cell in cells {
-            encode(&(Raw(cell.qualifier), cell.timestamp, Raw(cell.value)), &mut encoded);
+        self.family(name, since, |out| {
+            cells.for_each(|cell| {
+                put_bytes(cell.qualifier, out);
+                put_number(cell.timestamp, out);
+                put_bytes(cell.value, out);
+            });
+        });
+    }
+
+    fn family(&mut self, name: &[u8], since: u32, cells: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.0.len();
+        put_bytes(name, &mut self.0);
+        put_number(since.into(), &mut self.0);
+        if put_filled(&mut self.0, cells) == 0 {
+            self.0.truncate(start);
         }
-        self.block(FamilyBlock { name, since, cells: &encoded });
-        self.scratch = encoded;
     }
 
     pub fn finish(self) -> Row {
-        // Rows are cached by their length, so spare capacity would go uncounted.
-        Row(self.row.into_boxed_slice().into())
+        Row((self.0.len() > 1).then(|| self.0[..].into()))
     }
 }

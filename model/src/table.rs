@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::hash_prefix;
+use crate::packing::same;
 
 const NAME_BYTES_MAX: usize = 128;
 const FAMILIES_MAX: usize = 64;
@@ -93,7 +94,7 @@ impl Table {
     }
 
     pub fn family(&self, name: &[u8]) -> Option<&Family> {
-        self.families.iter().find(|family| family.name.as_bytes() == name)
+        self.families.iter().find(|family| same(family.name.as_bytes(), name))
     }
 
     /// The key that a row is stored and routed under.

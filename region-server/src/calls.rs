@@ -8,9 +8,9 @@ use authbase_rpc::{Fault, Feed, FeedPosition, RegionCall, Response};
 use bytes::Bytes;
 
 use crate::Failure;
+use crate::background::blocking;
 use crate::bulk_reads::Turn;
 use crate::command::Command;
-use crate::failure::blocking;
 use crate::replica::Replica;
 use crate::server::Server;
 use crate::store::View;

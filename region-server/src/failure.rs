@@ -74,11 +74,3 @@ impl Alarm {
         first.clone().expect("waited for")
     }
 }
-
-/// Runs disk work off the async threads.
-pub async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
-) -> Result<T, Failure> {
-    let ended = tokio::task::spawn_blocking(work).await;
-    ended.unwrap_or_else(|error| Err(Failure::Storage(error.to_string())))
-}

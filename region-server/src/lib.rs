@@ -1,6 +1,7 @@
 //! Keeps replicas of regions: one Raft group a region, one log and one RocksDB a server.
 //! It knows nothing of accounts.
 
+mod background;
 mod bulk_reads;
 mod calls;
 mod command;
@@ -20,4 +21,4 @@ mod upkeep;
 
 pub use failure::Failure;
 pub use raft::{Remains, Survivor};
-pub use server::{RegionServer, Settings};
+pub use server::{RegionServer, STORAGE_FOLDERS, Settings};

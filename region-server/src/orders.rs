@@ -7,8 +7,8 @@ use authbase_model::KeyRange;
 use authbase_rpc::{Fault, Order, Ordered, Region, RegionId, RegionVersion, ReplicaId};
 use tokio::time::{sleep, timeout};
 
+use crate::background::blocking;
 use crate::command::{Applied, Command};
-use crate::failure::blocking;
 use crate::replica::Replica;
 use crate::server::Server;
 use crate::store::View;

@@ -9,8 +9,8 @@ use authbase_model::Table;
 use authbase_rpc::{Fault, Freeze, Region, RegionId, ReplicaId};
 
 use crate::Failure;
+use crate::background::blocking;
 use crate::command::{Applied, Command};
-use crate::failure::blocking;
 use crate::replica::Replica;
 use crate::server::Server;
 use crate::store::{Meta, RegionStore};

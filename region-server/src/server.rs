@@ -17,8 +17,9 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use crate::Failure;
+use crate::background::{blocking, yielding};
 use crate::bulk_reads::BulkReads;
-use crate::failure::{Alarm, blocking};
+use crate::failure::Alarm;
 use crate::health::Health;
 use crate::log::Log;
 use crate::raft::{Envelope, Message};
@@ -26,11 +27,17 @@ use crate::replica::Replica;
 use crate::store::{Engine, RegionStore, Staged};
 use crate::transfer::Arrival;
 
+pub const LOG_FOLDER: &str = "log";
+pub const ROWS_FOLDER: &str = "rows";
+pub const ARRIVALS_FOLDER: &str = "arrivals";
+/// All that a region server keeps in its data directory.
+pub const STORAGE_FOLDERS: [&str; 3] = [LOG_FOLDER, ROWS_FOLDER, ARRIVALS_FOLDER];
+
 const DEPARTURES_MAX: usize = 4;
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Settings {
-    /// Gets the folders `log`, `rows` and `arrivals`.
+    /// Gets the [`STORAGE_FOLDERS`].
     pub folder: PathBuf,
     /// Without this, missing storage is damage.
     pub create: bool,
@@ -168,13 +175,14 @@ impl Server {
     async fn open(settings: Settings, peers: Arc<Peers>) -> Result<Arc<Self>, Failure> {
         let Settings { folder, create, cache_bytes, reserve_bytes } = settings;
         let alarm = Alarm::default();
-        let arrivals_folder = folder.join("arrivals");
-        let (root, arrivals, for_log) = (folder.clone(), arrivals_folder.clone(), alarm.clone());
-        let (log, engine) = blocking(move || {
-            let log = Log::open(&root.join("log"), create, for_log)?;
-            let engine = Engine::open(&root.join("rows"), create, cache_bytes)?;
-            Staged::recover(&arrivals, &engine)?;
-            Ok((log, Arc::new(engine)))
+        let arrivals_folder = folder.join(ARRIVALS_FOLDER);
+        let (log_folder, for_log) = (folder.join(LOG_FOLDER), alarm.clone());
+        let log = blocking(move || Log::open(&log_folder, create, for_log)).await?;
+        let (rows_folder, arrivals) = (folder.join(ROWS_FOLDER), arrivals_folder.clone());
+        // RocksDB starts its threads for flushes and compaction here.
+        let engine = yielding(move || {
+            let engine = Engine::open(&rows_folder, create, cache_bytes)?;
+            Staged::recover(&arrivals, &engine).map(|()| Arc::new(engine))
         })
         .await?;
         let server = Arc::new(Self {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep_until};
 
 use crate::Failure;
-use crate::failure::blocking;
+use crate::background::blocking;
 use crate::raft::{Envelope, LeaderVote, Message};
 use crate::server::Server;
 use crate::store::{Chunk, Export, Meta, RegionStore, Staged, Staging, View};

@@ -13,7 +13,7 @@ use rand::seq::IndexedRandom;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
 use crate::Failure;
-use crate::failure::blocking;
+use crate::background::yielding;
 use crate::metrics::CHECKPOINTS;
 use crate::replica::Replica;
 use crate::server::Server;
@@ -82,7 +82,7 @@ impl Server {
         }
         let engine = self.engine.clone();
         let stores: Vec<_> = replicas.iter().map(|replica| replica.store.clone()).collect();
-        let flushed = blocking(move || {
+        let flushed = yielding(move || {
             let began = Instant::now();
             let indexes: Result<Vec<_>, _> = stores.iter().map(|store| store.spill()).collect();
             engine.flush().and(indexes).inspect(|_| CHECKPOINTS.record(began.elapsed()))

@@ -122,7 +122,8 @@ impl<'a> Attempts<'a> {
         if let std::task::Poll::Ready(reply) = futures_util::poll!(&mut reply) {
             return reply;
         }
-        let limit = self.deadline().min(Instant::now() + ATTEMPT_TIMEOUT);
+        let now = Instant::now();
+        let limit = (now + ATTEMPT_TIMEOUT).min(*self.deadline.get_or_insert(now + PATIENCE));
         let late = |_| Err(Fault::NoAnswer("the region did not answer in time".into()));
         timeout_at(limit, reply).await.unwrap_or_else(late)
     }

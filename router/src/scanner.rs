@@ -81,7 +81,8 @@ impl Scanner {
     async fn fill(&mut self) -> Result<(), StoreError> {
         let (contenders, rows_max) = if self.merges() {
             let share = self.page_rows.min(MERGE_ROWS_MAX) / self.cursors.len();
-            (self.cursors.len(), share + share / 2 + 8)
+            // Hashing deals the rows out at random, so a region's part is seldom further off.
+            (self.cursors.len(), share + 3 * share.isqrt() + 8)
         } else {
             (1, self.page_rows)
         };

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail};
+use authbase_region_server::STORAGE_FOLDERS;
 use authbase_rpc::{ClusterSecret, Member, Role, ServerId, random_bytes, write_private};
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +15,6 @@ use super::membership::ClusterRecord;
 
 const FORMAT: u32 = 1;
 const IDENTITY_FILE: &str = "identity.json";
-const STORAGE_FOLDERS: [&str; 3] = ["log", "rows", "arrivals"];
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Identity {

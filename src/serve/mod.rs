@@ -36,7 +36,7 @@ pub fn init(zookeeper: &str, secret: &Path) -> Result<()> {
 pub fn run(settings: ServeSettings) -> Result<()> {
     raise_file_limit();
     abort_on_panic();
-    let runtime = Runtime::new()?;
+    let runtime = start_runtime(settings.threads)?;
     // A second server on one directory is told so, and not that its port is taken.
     let existing = settings.data.exists().then(|| Directory::open(&settings.data)).transpose()?;
     let port = runtime.block_on(async { bind_port(&settings) })?;
@@ -57,6 +57,14 @@ pub fn run(settings: ServeSettings) -> Result<()> {
     let mut arguments = std::env::args_os();
     let name = arguments.next().unwrap_or_default();
     Err(Command::new("/proc/self/exe").arg0(name).args(arguments).exec()).context("cannot restart")
+}
+
+/// One core is left to the log, checkpoints and compaction. A thread that shared it would stall
+/// the requests that it holds, and make the others fetch their data from another core's cache.
+fn start_runtime(threads: Option<u16>) -> std::io::Result<Runtime> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = threads.map_or(cores - 1, usize::from).max(1);
+    tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()
 }
 
 /// Each connection and each of RocksDB's files takes a descriptor.

@@ -89,6 +89,9 @@ pub fn refusal(problem: Problem) -> Answer {
         _ => None,
     };
     answer.headers_mut().extend(extra.map(|(name, text)| (name, HeaderValue::from_static(text))));
+    if problem.is_overload {
+        answer.extensions_mut().insert(crate::listener::Overloaded);
+    }
     answer
 }
 

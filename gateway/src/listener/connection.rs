@@ -15,11 +15,12 @@ use http::StatusCode;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
-use tokio::time::{Instant, interval_at, timeout};
+use tokio::time::{Instant, interval_at, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{ErrorForm, Service};
+use super::{ErrorForm, Overloaded, Service};
 
 const HEAD_BYTES_MAX: usize = 64 << 10;
 const TICK_SECONDS: u32 = 2;
@@ -27,6 +28,8 @@ const HEAD_SECONDS: u32 = 10;
 /// Longer than proxies keep an idle connection, so that they close first.
 const IDLE_SECONDS: u32 = 120;
 const LINGER_TIME: Duration = Duration::from_secs(2);
+/// As `Retry-After` says.
+const REFUSAL_GAP: Duration = Duration::from_secs(1);
 
 /// Nothing has arrived yet.
 const NEW: u8 = 0;
@@ -35,12 +38,15 @@ const READING_HEAD: u8 = 1;
 const HANDLING: u8 = 2;
 /// Writing a reply, or waiting for the next request.
 const IDLE: u8 = 3;
+/// A reply is ready, and none of it is written.
+const ANSWERED: u8 = 4;
 
 /// Only its own task touches it. The atomics let that task move between threads.
 #[derive(Default)]
 struct Progress {
     phase: AtomicU8,
     seconds: AtomicU32,
+    last_refusal: Mutex<Option<Instant>>,
 }
 
 impl Progress {
@@ -53,11 +59,19 @@ impl Progress {
         self.seconds.store(0, Relaxed);
     }
 
+    /// When to send a refusal for overload. The first goes at once. Callers that ignore its
+    /// `Retry-After` would otherwise keep the gateway so busy refusing that it served nobody.
+    fn turn_to_refuse(&self, now: Instant) -> Instant {
+        let mut last = self.last_refusal.lock();
+        let turn = last.map_or(now, |last| now.max(last + REFUSAL_GAP));
+        *last.insert(turn)
+    }
+
     fn is_stalled_after_tick(&self) -> bool {
         let seconds = self.seconds.fetch_add(TICK_SECONDS, Relaxed) + TICK_SECONDS;
         match self.phase() {
             HANDLING => false,
-            IDLE => seconds >= IDLE_SECONDS,
+            IDLE | ANSWERED => seconds >= IDLE_SECONDS,
             _ => seconds >= HEAD_SECONDS,
         }
     }
@@ -72,7 +86,10 @@ pub async fn serve<S: Service>(
     let answer = service_fn(|request| async move {
         progress.enter(HANDLING);
         let reply = service.answer(request).await;
-        progress.enter(IDLE);
+        if reply.extensions().get::<Overloaded>().is_some() {
+            Box::pin(sleep_until(progress.turn_to_refuse(Instant::now()))).await;
+        }
+        progress.enter(ANSWERED);
         Ok::<_, Infallible>(reply)
     });
     // With half-close, a handler runs to its end even if the client goes.
@@ -160,6 +177,13 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<'_, S> {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        // Goes behind the other requests that are ready. Replies then leave in a burst, and a
+        // client with many connections is woken once for all of them.
+        if self.progress.phase() == ANSWERED {
+            self.progress.enter(IDLE);
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         let written = ready!(Pin::new(&mut self.stream).poll_write(context, bytes))?;
         if self.progress.phase() != HANDLING {
             self.progress.enter(IDLE);
@@ -173,5 +197,17 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<'_, S> {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_refusal_within_a_second_of_the_last_waits() {
+        let (progress, start) = (Progress::default(), Instant::now());
+        let turn = |ms| progress.turn_to_refuse(start + Duration::from_millis(ms)) - start;
+        assert_eq!([0, 10, 1300, 3500].map(|ms| turn(ms).as_millis()), [0, 1000, 2000, 3500]);
     }
 }

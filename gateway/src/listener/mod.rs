@@ -13,7 +13,7 @@ use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
-use rustix::process::{Resource, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
@@ -42,6 +42,10 @@ pub enum ErrorForm {
     ProblemJson,
     PlainText,
 }
+
+/// In a reply's extensions: it is a refusal for lack of room.
+#[derive(Clone, Copy)]
+pub struct Overloaded;
 
 pub trait Service: Send + Sync + 'static {
     const ERRORS: ErrorForm = ErrorForm::ProblemJson;
@@ -166,11 +170,8 @@ fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     Ok((socket.listen(BACKLOG)?, address))
 }
 
-/// Raises the limit on open files as far as it goes, and leaves half of it to the store.
+/// The other half of the process's open files is the store's.
 fn files_max() -> usize {
-    let mut limit = getrlimit(Resource::Nofile);
-    limit.current = limit.maximum;
-    setrlimit(Resource::Nofile, limit).ok();
     let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     (files / 2).min(Semaphore::MAX_PERMITS as u64) as usize
 }
@@ -193,6 +194,27 @@ mod tests {
     fn a_public_address_needs_tls_or_a_proxy() {
         let refused = Listener::bind(([0, 0, 0, 0], 0).into(), None, false).err().unwrap();
         assert!(refused.to_string().contains("--behind-tls-proxy"));
+    }
+
+    struct Crowded;
+
+    impl Service for Crowded {
+        async fn answer(&self, _: Request<Incoming>) -> Response<ReplyBody> {
+            crate::problem::Problem::overloaded("full").into_reply().map(Either::Left)
+        }
+    }
+
+    #[tokio::test]
+    async fn a_connection_is_refused_at_most_once_a_second() -> io::Result<()> {
+        let ((mut client, stream), began) = (tokio::io::duplex(4096), std::time::Instant::now());
+        let stopping = CancellationToken::new();
+        tokio::spawn(async move { connection::serve(stream, &Crowded, &stopping).await });
+        client.write_all(b"GET / HTTP/1.1\r\n\r\nGET / HTTP/1.0\r\n\r\n").await?;
+        let mut replies = String::new();
+        client.read_to_string(&mut replies).await?;
+        assert_eq!(replies.matches(" 503 Service").count(), 2);
+        assert!(began.elapsed() >= Duration::from_secs(1));
+        Ok(())
     }
 
     #[tokio::test]

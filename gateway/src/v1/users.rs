@@ -1,8 +1,7 @@
 //! Reading and editing users.
 
 use authbase_accounts::{
-    Account, Edited, Error, Precondition, Scope, Secrets, Time, UserEdit, UserId, layout,
-    write_user,
+    Account, Edited, Error, Precondition, Scope, Secrets, Time, UserEdit, UserId, write_user,
 };
 use http::header::{ETAG, IF_MATCH, IF_NONE_MATCH};
 use http::{HeaderMap, HeaderValue, StatusCode};
@@ -57,8 +56,7 @@ pub struct Usability {
 pub async fn get(call: Call) -> Result<Reply, Problem> {
     let user = call.accounts().find(call.user_id()?).await?.ok_or(Error::NotFound)?;
     let mut json = Vec::new();
-    write_user(&mut json, user.id.as_str(), &user.row, secrets(&call, Scope::Module));
-    let version = user.row.number(layout::VERSION).unwrap_or(0);
+    let version = write_user(&mut json, user.id.as_str(), &user.row, secrets(&call, Scope::Module));
     Ok(tagged(reply::written_json(StatusCode::OK, json), version))
 }
 

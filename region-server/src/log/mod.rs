@@ -110,8 +110,16 @@ impl Log {
         fill(&mut queue.batch);
         queue.waiting.push(synced);
         let number = queue.batches_taken + 1;
+        let is_first = queue.waiting.len() == 1;
         drop(queue);
-        self.shared.filled.notify_one();
+        if is_first {
+            // Lets the other regions that are ready add their entries before the sync starts.
+            let shared = self.shared.clone();
+            tokio::spawn(async move {
+                tokio::task::yield_now().await;
+                shared.filled.notify_one();
+            });
+        }
         number
     }
 

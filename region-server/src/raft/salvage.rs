@@ -24,6 +24,7 @@ use crate::command::Command;
 use crate::failure::Alarm;
 use crate::log::Log;
 use crate::reshape::is_allowed;
+use crate::server::{ARRIVALS_FOLDER, LOG_FOLDER, ROWS_FOLDER, STORAGE_FOLDERS};
 use crate::store::{Engine, Meta, RegionStore, Staged, View};
 
 const CACHE_BYTES: usize = 32 << 20;
@@ -63,14 +64,12 @@ fn copy_folder(from: &Path, to: &Path) -> Result<(), Failure> {
 impl Survivor {
     /// `copy` is an empty, private folder that outlasts all use of the survivor.
     pub fn open(folder: &Path, copy: &Path) -> Result<Self, Failure> {
-        for name in
-            ["log", "rows", "arrivals"].into_iter().filter(|name| folder.join(name).exists())
-        {
+        for name in STORAGE_FOLDERS.into_iter().filter(|name| folder.join(name).exists()) {
             copy_folder(&folder.join(name), &copy.join(name))?;
         }
-        let log = Log::open(&copy.join("log"), false, Alarm::default())?;
-        let engine = Arc::new(Engine::open(&copy.join("rows"), false, CACHE_BYTES)?);
-        Staged::recover(&copy.join("arrivals"), &engine)?;
+        let log = Log::open(&copy.join(LOG_FOLDER), false, Alarm::default())?;
+        let engine = Arc::new(Engine::open(&copy.join(ROWS_FOLDER), false, CACHE_BYTES)?);
+        Staged::recover(&copy.join(ARRIVALS_FOLDER), &engine)?;
         let mut stores = BTreeMap::new();
         for meta in engine.metas()? {
             if log.tombstone(meta.region.id)?.is_none_or(|buried| meta.replica.number > buried) {

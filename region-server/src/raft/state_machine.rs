@@ -12,8 +12,8 @@ use openraft::{EntryPayload, RaftSnapshotBuilder, StoredMembership};
 
 use super::{Entry, Progress, Types};
 use crate::Failure;
+use crate::background::blocking;
 use crate::command::{Applied, Command};
-use crate::failure::blocking;
 use crate::server::Server;
 use crate::store::{Meta, RegionStore, Staged, View};
 

@@ -7,7 +7,6 @@ use std::collections::VecDeque;
 
 use authbase_model::{Outcome, RequestId, Row, Stamp};
 use authbase_rpc::{RegionId, decode_prefix, encode_into};
-use bytes::Bytes;
 use hashbrown::HashTable;
 use rocksdb::{ColumnFamily, WriteBatch};
 
@@ -53,6 +52,13 @@ impl Generation {
         self.offsets.insert_unique(rehash(&(offset as u32)), offset as u32, rehash);
     }
 
+    fn close(&mut self) {
+        self.packed.shrink_to_fit();
+        if self.offsets.len() < self.offsets.capacity() / 4 {
+            self.offsets.shrink_to_fit(|offset| hash(&self.packed[*offset as usize..]));
+        }
+    }
+
     fn add_packed(&mut self, mut packed: &[u8]) -> Result<(), Failure> {
         while let Some(answer) = packed.get(ID_BYTES..) {
             let (_, rest) = decode_prefix::<Packed>(answer)?;
@@ -72,7 +78,7 @@ impl Answers {
             return Ok(None);
         };
         let ((case, stamp, cells), _) = decode_prefix::<Packed>(&found[ID_BYTES..])?;
-        let cells = Row::from_bytes(Bytes::copy_from_slice(cells))?;
+        let cells = Row::from_bytes(cells)?;
         Ok(Some(Outcome { case, stamp, cells, replayed: true }))
     }
 
@@ -86,8 +92,16 @@ impl Answers {
 
     fn generation(&mut self, number: u64) -> &mut Generation {
         if self.generations.back().is_none_or(|last| last.number != number) {
-            self.generations.back_mut().into_iter().for_each(|last| last.packed.shrink_to_fit());
-            self.generations.push_back(Generation { number, ..Generation::default() });
+            let mut next = Generation { number, ..Generation::default() };
+            if let Some(last) = self.generations.back_mut() {
+                last.close();
+                // Growing a table rereads every ID in it, while the region's writes wait.
+                if last.number + 1 == number {
+                    next.packed = Vec::with_capacity(last.packed.len() + last.packed.len() / 8);
+                    next.offsets = HashTable::with_capacity(last.offsets.len());
+                }
+            }
+            self.generations.push_back(next);
         }
         self.generations.back_mut().expect("just ensured")
     }

@@ -65,7 +65,7 @@ impl State {
         };
         let (stamp, cells) = (moment.now, effect.returned);
         if let Some(row) = effect.row {
-            self.put_row(engine, write.key.clone(), &stored, row);
+            self.put_row(engine, &write.key, &stored, row);
         }
         for record in effect.records {
             let value = RecordValue { label: record.label, note: record.note, cells: &cells };
@@ -85,10 +85,10 @@ impl State {
         Ok(WriteResult::Done(outcome))
     }
 
-    fn put_row(&mut self, engine: &Engine, stored_key: Bytes, old: &Row, new: Row) {
+    fn put_row(&mut self, engine: &Engine, stored_key: &[u8], old: &Row, new: Row) {
         let size = |row: &Row| Size::of_row(stored_key.len(), row.as_bytes().len());
         self.meta.size = self.meta.size.plus(size(&new)).minus(size(old));
-        engine.cache(self.cache_tag, stored_key.clone(), new.clone());
+        engine.cache_change(self.cache_tag, stored_key, old, &new);
         self.changes.put_row(stored_key, new);
     }
 
@@ -113,7 +113,7 @@ impl State {
             let old = self.row(engine, &key)?;
             // A copy that arrives late must not undo what was written since.
             if old.is_empty() {
-                self.put_row(engine, key, &old, row.adopted_by(&self.meta.table));
+                self.put_row(engine, &key, &old, row.adopted_by(&self.meta.table));
             }
         }
         for ((kind, Record { stamp, label, note, cells, .. }), key) in load.records.iter().zip(keys)

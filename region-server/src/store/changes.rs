@@ -4,12 +4,11 @@ use std::collections::HashMap;
 
 use authbase_model::{Record, Row, Stamp, Table, TableId};
 use authbase_rpc::{decode, encode_into};
-use bytes::Bytes;
 use rocksdb::WriteBatch;
 use serde::Serialize;
 
 use super::engine::{Engine, Part};
-use super::keys::{self, Bounds, Bucket};
+use super::keys::{self, Bounds, Bucket, HeldKey};
 use crate::Failure;
 
 /// What an entry costs in memory beyond its key and value.
@@ -18,7 +17,7 @@ const ENTRY_BYTES: usize = 64;
 #[derive(Default)]
 pub struct Changes {
     /// By stored key. An empty row was deleted.
-    rows: HashMap<Bytes, Row, foldhash::fast::RandomState>,
+    rows: HashMap<HeldKey, Row, foldhash::fast::RandomState>,
     /// Keys and values, end to end.
     records: Vec<u8>,
     /// Where each record's key starts, and where its key and value end.
@@ -58,9 +57,9 @@ impl Changes {
         self.rows.get(stored_key)
     }
 
-    pub fn put_row(&mut self, stored_key: Bytes, row: Row) {
+    pub fn put_row(&mut self, stored_key: &[u8], row: Row) {
         let (key_bytes, row_bytes) = (stored_key.len() + ENTRY_BYTES, row.as_bytes().len());
-        self.bytes += match self.rows.insert(stored_key, row) {
+        self.bytes += match self.rows.insert(HeldKey::from_slice(stored_key), row) {
             Some(old) => row_bytes.saturating_sub(old.as_bytes().len()),
             None => key_bytes + row_bytes,
         };

@@ -1,11 +1,10 @@
 //! The data RocksDB and the row cache, shared by a server's regions.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use authbase_model::Row;
 use authbase_rpc::{decode, encode};
-use bytes::Bytes;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, ColumnFamily, ColumnFamilyDescriptor, DB,
@@ -13,14 +12,15 @@ use rocksdb::{
 };
 use tokio::sync::Notify;
 
-use super::{Meta, keys};
+use super::Meta;
+use super::keys::{self, HeldKey};
 use crate::Failure;
 
 /// Changes held in memory before a checkpoint is due.
 const UNSPILLED_BYTES_DUE: usize = 40 << 20;
 const UNSPILLED_BYTES_MAX: usize = 3 * UNSPILLED_BYTES_DUE;
 /// What a cached row costs beyond its key and value.
-const CACHE_ENTRY_BYTES: usize = 160;
+const CACHE_ENTRY_BYTES: usize = 144;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Part {
@@ -44,7 +44,7 @@ impl Part {
 }
 
 /// A stored key under its replica's cache tag. A replica forgets its rows by taking a new tag.
-type CacheKey = (u64, Bytes);
+type CacheKey = (u64, HeldKey);
 type RowCache = Cache<CacheKey, Row, RowWeight, foldhash::fast::RandomState>;
 
 #[derive(Clone)]
@@ -61,13 +61,15 @@ struct CacheProbe<'a>(u64, &'a [u8]);
 
 impl quick_cache::Equivalent<CacheKey> for CacheProbe<'_> {
     fn equivalent(&self, (tag, key): &CacheKey) -> bool {
-        self.0 == *tag && self.1 == key
+        self.0 == *tag && self.1 == &key[..]
     }
 }
 
 pub struct Engine {
     pub(super) db: DB,
     cache: RowCache,
+    /// As of the last flush.
+    cache_has_room: AtomicBool,
     next_cache_tag: AtomicU64,
     unspilled_bytes: AtomicUsize,
     pub checkpoint_due: Notify,
@@ -93,12 +95,11 @@ pub(super) fn family_options(part: Part, blocks: Option<&rocksdb::Cache>) -> Opt
     if let Some(blocks) = blocks {
         table.set_block_cache(blocks);
     }
-    table.set_cache_index_and_filter_blocks(true);
-    table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+    // Filters stay in memory, at ten bits a row, since most look-ups end there. Of each index only
+    // the top does, and the rest shares the cache.
     table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
     if part == Part::Rows {
         table.set_bloom_filter(10.0, false);
-        table.set_partition_filters(true);
     } else {
         table.set_block_size(16 << 10);
     }
@@ -108,7 +109,7 @@ pub(super) fn family_options(part: Part, blocks: Option<&rocksdb::Cache>) -> Opt
     options.set_level_zero_slowdown_writes_trigger(32);
     options.set_level_zero_stop_writes_trigger(48);
     if part != Part::Answers {
-        options.set_bottommost_compression_type(DBCompressionType::Lz4);
+        options.set_compression_type(DBCompressionType::Lz4);
     }
     options
 }
@@ -133,6 +134,7 @@ impl Engine {
                 foldhash::fast::RandomState::default(),
                 DefaultLifecycle::default(),
             ),
+            cache_has_room: AtomicBool::new(true),
             next_cache_tag: AtomicU64::new(0),
             unspilled_bytes: AtomicUsize::new(0),
             checkpoint_due: Notify::new(),
@@ -190,6 +192,7 @@ impl Engine {
 
     /// Makes all that has been spilled durable.
     pub fn flush(&self) -> Result<(), Failure> {
+        self.cache_has_room.store(self.cache.weight() < self.cache.capacity() / 4 * 3, Relaxed);
         let families = Part::ALL.map(|part| self.family(part));
         Ok(self.db.flush_cfs_opt(&families, &FlushOptions::default())?)
     }
@@ -202,8 +205,18 @@ impl Engine {
         self.cache.get(&CacheProbe(tag, stored_key))
     }
 
-    pub(super) fn cache(&self, tag: u64, stored_key: Bytes, row: Row) {
-        self.cache.insert((tag, stored_key), row);
+    pub(super) fn cache(&self, tag: u64, stored_key: &[u8], row: &Row) {
+        self.cache.insert((tag, HeldKey::from_slice(stored_key)), row.clone());
+    }
+
+    /// A row that does not exist is never cached, so a new one need not be. An import would
+    /// otherwise push out the accounts that are in use.
+    pub(super) fn cache_change(&self, tag: u64, stored_key: &[u8], old: &Row, new: &Row) {
+        if new.is_empty() {
+            self.cache.remove(&CacheProbe(tag, stored_key));
+        } else if !old.is_empty() || self.cache_has_room.load(Relaxed) {
+            self.cache(tag, stored_key, new);
+        }
     }
 
     pub(super) fn count_unspilled(&self, bytes: usize) {

@@ -16,6 +16,9 @@ use serde::{Deserialize, Serialize};
 pub const TABLE_BYTES: usize = 8;
 const BUCKET_BYTES: usize = TABLE_BYTES + 5;
 
+/// A stored key in memory. Most fit in place, which spares each look-up a cache miss.
+pub type HeldKey = smallvec::SmallVec<[u8; 24]>;
+
 /// Keys from the first up to but not including the second.
 pub type Bounds = (Vec<u8>, Vec<u8>);
 

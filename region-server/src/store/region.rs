@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use authbase_model::Row;
-use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use rocksdb::{IteratorMode, ReadOptions, WriteBatch};
 use tokio::time::Instant;
@@ -73,13 +72,13 @@ impl State {
 
     /// The row as stored. The caller's lock keeps a write from slipping between a read of RocksDB
     /// and the caching of its result.
-    pub fn row(&self, engine: &Engine, stored_key: &Bytes) -> Result<Row, Failure> {
+    pub fn row(&self, engine: &Engine, stored_key: &[u8]) -> Result<Row, Failure> {
         if let Some(row) = engine.cached(self.cache_tag, stored_key) {
             return Ok(row);
         }
         let row = self.uncached_row(engine, stored_key)?;
         if !row.is_empty() {
-            engine.cache(self.cache_tag, stored_key.clone(), row.clone());
+            engine.cache(self.cache_tag, stored_key, &row);
         }
         Ok(row)
     }
@@ -91,7 +90,7 @@ impl State {
         }
         let key = keys::row(self.meta.table.id, stored_key);
         let stored = engine.db.get_pinned_cf(engine.family(Part::Rows), key)?;
-        Ok(Row::from_bytes(stored.map(|row| Bytes::copy_from_slice(&row)).unwrap_or_default())?)
+        Ok(Row::from_bytes(stored.as_deref().unwrap_or_default())?)
     }
 
     /// Adds the region's metadata and answers to a batch.

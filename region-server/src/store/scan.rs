@@ -105,7 +105,7 @@ impl View {
         loop {
             let Some(mut run) = runs.peek_mut() else { break };
             let key = Bytes::copy_from_slice(run.row_key());
-            let stored = Bytes::copy_from_slice(run.cursor.value().unwrap_or_default());
+            let stored = run.cursor.value().unwrap_or_default();
             examined += 1;
             examined_bytes += stored.len();
             if scan.keys.contains(&key) {
@@ -153,7 +153,7 @@ impl View {
                 next = Some(key());
                 return Ok(false);
             }
-            let row = Row::from_bytes(Bytes::copy_from_slice(stored))?;
+            let row = Row::from_bytes(stored)?;
             if row.visible(table, horizon.millis()).as_bytes().len() != stored.len() {
                 untidy.push(key());
             }

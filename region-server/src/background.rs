@@ -1,0 +1,32 @@
+//! Disk work, kept off the async threads.
+
+use crate::Failure;
+
+/// A tenth of a core that requests also want, and all of one that they do not.
+const NICENESS: i32 = 10;
+
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let ended = tokio::task::spawn_blocking(work).await;
+    ended.unwrap_or_else(|error| Err(Failure::Storage(error.to_string())))
+}
+
+/// For work that no request waits for. Threads that it starts have its low priority too.
+pub async fn yielding<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    // A thread of its own, since one cannot take its priority back.
+    let lowered = std::thread::Builder::new().name("background".into());
+    blocking(move || {
+        let thread = lowered.spawn(move || {
+            // On Linux a thread has its own niceness. Elsewhere this would slow the whole process.
+            if cfg!(target_os = "linux") {
+                rustix::process::nice(NICENESS).ok();
+            }
+            work()
+        })?;
+        thread.join().unwrap_or_else(|_| Err(Failure::Storage("a thread panicked".into())))
+    })
+    .await
+}
