@@ -19,7 +19,7 @@ pub struct Page {
 
 pub async fn import(mut call: Call) -> Result<Reply, Problem> {
     let batch = call.body(BATCH_BYTES_MAX).await?;
-    let report = call.accounts().import(&batch, call.query()?, call.request()?).await?;
+    let report = call.accounts().import(batch, call.query()?, call.request()?).await?;
     Ok(reply::json(StatusCode::OK, &report))
 }
 

@@ -6,6 +6,7 @@
 use authbase_model::{KeyRange, RecordKind, Row, Stamp, TableId};
 use authbase_rpc::{Fault, Feed, FeedPosition, RegionCall, Response};
 use bytes::Bytes;
+use parking_lot::RwLockReadGuard;
 
 use crate::Failure;
 use crate::background::blocking;
@@ -13,7 +14,14 @@ use crate::bulk_reads::Turn;
 use crate::command::Command;
 use crate::replica::Replica;
 use crate::server::Server;
-use crate::store::View;
+use crate::store::{State, View};
+
+fn state_with<'a>(replica: &'a Replica, key: &[u8]) -> Result<RwLockReadGuard<'a, State>, Fault> {
+    let state = replica.store.state.read();
+    state.meta.check_thawed()?;
+    let has_key = !state.retired && state.meta.region.range.contains(key);
+    if has_key { Ok(state) } else { Err(Fault::StaleRoute) }
+}
 
 impl Server {
     pub async fn serve(&self, replica: &Replica, call: RegionCall) -> Result<Response, Fault> {
@@ -29,14 +37,20 @@ impl Server {
 
     async fn get(&self, replica: &Replica, key: &Bytes) -> Result<Row, Fault> {
         replica.group.confirm_lead().await?;
-        let state = replica.store.state.read();
-        state.meta.check_thawed()?;
-        if state.retired || !state.meta.region.range.contains(key) {
-            return Err(Fault::StaleRoute);
+        {
+            let state = state_with(replica, key)?;
+            if let Some(row) = state.row_in_memory(&self.engine, key) {
+                return Ok(self.visible(&state, row));
+            }
         }
-        let row = state.row(&self.engine, key).map_err(|failure| self.alarm.raise(failure))?;
-        let now = self.health.now().max(state.meta.clock.last);
-        Ok(row.visible(&state.meta.table, now.millis()))
+        let raise = |failure| self.alarm.raise(failure);
+        let fetched = Box::pin(replica.store.fetch([key].into_iter())).await.map_err(raise)?;
+        let state = state_with(replica, key)?;
+        Ok(self.visible(&state, state.row(&self.engine, key, (&fetched, 0)).map_err(raise)?))
+    }
+
+    fn visible(&self, state: &State, row: Row) -> Row {
+        row.visible(&state.meta.table, self.health.now().max(state.meta.clock.last).millis())
     }
 
     async fn serve_bulk(&self, replica: &Replica, call: RegionCall) -> Result<Response, Fault> {

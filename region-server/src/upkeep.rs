@@ -17,6 +17,7 @@ use crate::background::yielding;
 use crate::metrics::CHECKPOINTS;
 use crate::replica::Replica;
 use crate::server::Server;
+use crate::store::RegionStore;
 
 const TEND_INTERVAL: Duration = Duration::from_millis(20);
 /// Bounds the log that a restart replays.
@@ -84,7 +85,11 @@ impl Server {
         let stores: Vec<_> = replicas.iter().map(|replica| replica.store.clone()).collect();
         let flushed = yielding(move || {
             let began = Instant::now();
-            let indexes: Result<Vec<_>, _> = stores.iter().map(|store| store.spill()).collect();
+            let spill = |store: &Arc<RegionStore>| {
+                let began = std::time::Instant::now();
+                store.spill().inspect(|_| engine.rest_unless_behind(began))
+            };
+            let indexes: Result<Vec<_>, _> = stores.iter().map(spill).collect();
             engine.flush().and(indexes).inspect(|_| CHECKPOINTS.record(began.elapsed()))
         });
         for (replica, index) in replicas.iter().zip(flushed.await?) {

@@ -3,14 +3,15 @@
 //! Invariant: without `overwrite`, only an ID that no account has ever had is written. Otherwise
 //! running an import again could undo a password change, a lock, a disable or a delete.
 
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
 
 use authbase_model::Compare::Equal;
-use authbase_model::{Column, Condition, Mutation, Op, Table, Write};
+use authbase_model::{Column, Condition, Mutation, MutationBuilder, Op, Table, Write};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 
 use super::record::Record;
 use super::{BATCH_PASSWORDS_MAX, BATCH_ROWS_MAX, Rejected};
@@ -26,11 +27,12 @@ const MARK_BYTES: usize = 8;
 const CREATED: u8 = 0;
 const CREATED_BEFORE: u8 = 1;
 const EXISTS: u8 = 2;
-/// Logins on the same thread get a turn after this many rows.
-const ROWS_PER_TURN: usize = 128;
 const ROWS_AT_ONCE: usize = 256;
 /// Few, so that logins do not queue behind an import for the hashing pool.
 const HASHES_AT_ONCE: usize = 2;
+
+/// Batches being checked, each on a thread of its own so that no login waits behind it.
+static CHECKING: Semaphore = Semaphore::const_new(4);
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -73,21 +75,21 @@ enum Fate {
 }
 
 /// A line of a batch that has passed its own checks.
-struct Checked<'a> {
+struct Checked {
     line: u64,
     id: UserId,
-    next: Step<'a>,
+    next: Step,
 }
 
-enum Step<'a> {
+enum Step {
     /// One write and no read. It takes the place of the record, as a batch of those would not fit
     /// the processor's cache. If the ID turns out to be taken, the line is parsed again.
-    Create { mutation: Mutation, json: &'a [u8] },
+    Create { mutation: Mutation, json: Range<usize> },
     /// For a row that needs a hash or an alias, and for a dry run.
     Alone(Box<Record>),
 }
 
-impl Checked<'_> {
+impl Checked {
     fn record(&self) -> Option<&Record> {
         if let Step::Alone(record) = &self.next { Some(record) } else { None }
     }
@@ -113,14 +115,18 @@ impl Accounts {
     /// Imports JSON Lines, each row on its own.
     pub async fn import(
         &self,
-        batch: &[u8],
+        batch: Bytes,
         mode: Mode,
         request: Request,
     ) -> Result<BatchReport, Error> {
-        let mut report = BatchReport::default();
         let users = self.router.table(USERS_TABLE).await?.unwrap_or_else(|| self.users.clone());
-        let rows = check_batch(batch, &users, mode, request, &mut report).await?;
-        let records = self.create_in_bulk(rows, &users, mode, &mut report).await?;
+        let (turn, lines, table) = (CHECKING.acquire().await, batch.clone(), users.clone());
+        let checked = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            check_batch(&lines, &table, mode, request)
+        });
+        let (rows, mut report) = checked.await.map_err(|_| Error::Busy)??;
+        let records = self.create_in_bulk(&batch, rows, &users, mode, &mut report).await?;
         let (to_hash, others): (Vec<_>, Vec<_>) =
             records.into_iter().partition(|(_, record)| record.has_plain_password());
         for (records, at_once) in [(others, ROWS_AT_ONCE), (to_hash, HASHES_AT_ONCE)] {
@@ -140,7 +146,8 @@ impl Accounts {
     /// Gives back the rows that this does not settle.
     async fn create_in_bulk(
         &self,
-        rows: Vec<Checked<'_>>,
+        batch: &[u8],
+        rows: Vec<Checked>,
         users: &Table,
         mode: Mode,
         report: &mut BatchReport,
@@ -163,7 +170,8 @@ impl Accounts {
             match outcome.map(|outcome| outcome.case) {
                 Ok(Some(CREATED | CREATED_BEFORE)) => report.count(line, Ok(Fate::Imported))?,
                 Ok(Some(EXISTS)) if !mode.overwrite => report.count(line, Ok(Fate::Existing))?,
-                Ok(_) => unsettled.push((line, Record::parse(json, users, mode)?.into())),
+                Ok(_) => unsettled
+                    .push((line, Record::parse(batch[json].trim_ascii(), users, mode)?.into())),
                 Err(error) => report.count(line, Err(error.into()))?,
             }
         }
@@ -225,18 +233,17 @@ impl Accounts {
     }
 }
 
-async fn check_batch<'a>(
-    batch: &'a [u8],
+fn check_batch(
+    batch: &[u8],
     users: &Table,
     mode: Mode,
     request: Request,
-    report: &mut BatchReport,
-) -> Result<Vec<Checked<'a>>, Error> {
+) -> Result<(Vec<Checked>, BatchReport), Error> {
     let ends = memchr::memchr_iter(b'\n', batch).chain([batch.len()]);
     let mut start = 0;
-    let lines = ends.map(|end| batch[std::mem::replace(&mut start, end + 1)..end].trim_ascii());
-    let lines: Vec<_> =
-        (1..).zip(lines).filter(|(_, json)| !json.is_empty()).take(BATCH_ROWS_MAX + 1).collect();
+    let lines = ends.map(|end| std::mem::replace(&mut start, end + 1)..end);
+    let lines = (1..).zip(lines).filter(|(_, json)| !batch[json.clone()].trim_ascii().is_empty());
+    let lines: Vec<_> = lines.take(BATCH_ROWS_MAX + 1).collect();
     if lines.len() > BATCH_ROWS_MAX {
         return Err(Error::Invalid(format!("a batch has at most {BATCH_ROWS_MAX} rows")));
     }
@@ -246,26 +253,25 @@ async fn check_batch<'a>(
         .case(&[Condition::Present(BORN)], &[])
         .build();
     let (nobody, now) = (Account::default(), Time::now());
-    let check = |line, json| {
-        let record = Record::parse(json, users, mode)?;
+    let check = |line, json: Range<usize>| {
+        let record = Record::parse(batch[json.clone()].trim_ascii(), users, mode)?;
         if mode.dry_run || record.has_plain_password() || !record.aliases().is_empty() {
             return Ok(Checked { line, id: record.id.clone(), next: Step::Alone(record.into()) });
         }
         let mut ops = record.edit.ops(&nobody, now);
         record.add_state_ops(&nobody, now, &mut ops);
         ops.push(Op::Put(BATCH_MARK, mark));
-        let mutation = Mutation::builder().case(&NEVER_USED, &ops).extend(&otherwise).build();
+        let mutation = MutationBuilder::with_capacity(json.len() + 256).case(&NEVER_USED, &ops);
+        let mutation = mutation.extend(&otherwise).build();
         Ok(Checked { line, id: record.id, next: Step::Create { mutation, json } })
     };
     let mut rows = Vec::with_capacity(lines.len());
-    for turn in lines.chunks(ROWS_PER_TURN) {
-        for &(line, json) in turn {
-            match check(line, json) {
-                Ok(row) => rows.push(row),
-                Err(error) => report.count(line, Err(error))?,
-            }
+    let mut report = BatchReport::default();
+    for (line, json) in lines {
+        match check(line, json) {
+            Ok(row) => rows.push(row),
+            Err(error) => report.count(line, Err(error))?,
         }
-        tokio::task::yield_now().await;
     }
     let records = rows.iter().filter_map(Checked::record);
     if records.filter(|record| record.has_plain_password()).count() > BATCH_PASSWORDS_MAX {
@@ -273,12 +279,12 @@ async fn check_batch<'a>(
             "a batch has at most {BATCH_PASSWORDS_MAX} plain-text passwords"
         )));
     }
-    reject_shared_names(&mut rows, report);
-    Ok(rows)
+    reject_shared_names(&mut rows, &mut report);
+    Ok((rows, report))
 }
 
 /// A reader has done this for its whole file, but batches come from other callers too.
-fn reject_shared_names(rows: &mut Vec<Checked<'_>>, report: &mut BatchReport) {
+fn reject_shared_names(rows: &mut Vec<Checked>, report: &mut BatchReport) {
     let mut first_lines =
         foldhash::HashMap::with_capacity_and_hasher(rows.len(), Default::default());
     let mut repeats = Vec::new();

@@ -25,7 +25,7 @@ use crate::failure::Alarm;
 use crate::log::Log;
 use crate::reshape::is_allowed;
 use crate::server::{ARRIVALS_FOLDER, LOG_FOLDER, ROWS_FOLDER, STORAGE_FOLDERS};
-use crate::store::{Engine, Meta, RegionStore, Staged, View};
+use crate::store::{Engine, Fetched, Meta, RegionStore, Staged, View};
 
 const CACHE_BYTES: usize = 32 << 20;
 const PAGE_ROWS: usize = 4096;
@@ -152,7 +152,7 @@ impl Survivor {
                     frozen.retire();
                     store.absorb(frozen, source, advance)?;
                 }
-                _ => drop(machine.apply_in_memory(&entry)?),
+                _ => drop(machine.apply_in_memory(&entry, &Fetched::default())?),
             }
             if self.engine.is_checkpoint_due() {
                 store.spill()?;

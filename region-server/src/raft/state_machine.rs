@@ -4,7 +4,9 @@ use std::io;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use authbase_model::Write;
 use authbase_rpc::Fault;
+use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
@@ -15,7 +17,7 @@ use crate::Failure;
 use crate::background::blocking;
 use crate::command::{Applied, Command};
 use crate::server::Server;
-use crate::store::{Meta, RegionStore, Staged, View};
+use crate::store::{Fetched, Meta, RegionStore, Staged, View};
 
 /// The data is its own snapshot: none is ever written out to be kept.
 pub enum SnapshotData {
@@ -37,6 +39,10 @@ pub fn snapshot_of(progress: &Progress, data: SnapshotData) -> SnapshotOf<Types,
         last_membership: progress.membership.clone(),
     };
     SnapshotOf::<Types, _> { meta, snapshot: data }
+}
+
+fn key(write: &Write) -> &Bytes {
+    &write.key
 }
 
 fn stopped() -> io::Error {
@@ -66,7 +72,11 @@ impl StateMachine {
             return server.reshape(self.store.clone(), command.clone(), advance).await;
         }
 
-        let applied = self.apply_in_memory(&entry)?;
+        let fetched = match command.map(|command| &**command) {
+            Some(Command::Write { writes, .. }) => self.store.fetch(writes.iter().map(key)).await?,
+            _ => Fetched::default(),
+        };
+        let applied = self.apply_in_memory(&entry, &fetched)?;
         let store = self.store.clone();
         match command.map(|command| &**command) {
             Some(Command::Freeze { .. } | Command::Thaw { .. }) => {
@@ -84,7 +94,11 @@ impl StateMachine {
         Ok(applied)
     }
 
-    pub(super) fn apply_in_memory(&self, entry: &Entry) -> Result<Option<Applied>, Failure> {
+    pub(super) fn apply_in_memory(
+        &self,
+        entry: &Entry,
+        fetched: &Fetched,
+    ) -> Result<Option<Applied>, Failure> {
         let engine = &self.store.engine;
         let mut state = self.store.state.write();
         if state.retired {
@@ -101,7 +115,9 @@ impl StateMachine {
                 Ok(Applied::Done)
             }
             EntryPayload::Normal(command) => match &**command {
-                Command::Write { tick, writes } => state.apply_writes(engine, *tick, writes),
+                Command::Write { tick, writes } => {
+                    state.apply_writes(engine, *tick, writes, fetched)
+                }
                 Command::Load(load) => state.apply_load(engine, load),
                 Command::SetSchema(table) => Ok(state.apply_schema(table)),
                 Command::Freeze { version, freeze } => {

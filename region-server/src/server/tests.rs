@@ -6,8 +6,8 @@ use authbase_rpc::{ClusterId, ClusterSecret, Member, PeerTls, ReplicaId, ServerI
 
 use super::*;
 
-const REGION: RegionId = RegionId(1);
-const COUNT: Column = Column::new(b"f", b"count");
+pub const REGION: RegionId = RegionId(1);
+pub const COUNT: Column = Column::new(b"f", b"count");
 
 pub async fn open_server(folder: &Path, create: bool) -> Result<Arc<Server>, Failure> {
     let secret = folder.join("secret");
@@ -27,8 +27,16 @@ pub async fn open_server(folder: &Path, create: bool) -> Result<Arc<Server>, Fai
     Server::open(settings, peers).await
 }
 
+pub async fn server_with_a_region(folder: &Path) -> Arc<Server> {
+    let server = open_server(folder, true).await.unwrap();
+    let voters = vec![ReplicaId { server: ServerId(1), number: 1 }];
+    let region = Region { id: REGION, voters, ..Region::default() };
+    server.create(region, Table::new("t", [Family::new("f")])).await.unwrap();
+    server
+}
+
 /// Retries until the region has elected itself.
-async fn increment(server: &Server, request: u8) -> (i64, bool) {
+pub async fn increment(server: &Server, request: u8) -> (i64, bool) {
     let mutation = Mutation::builder().case(&[], &[Op::Increment(COUNT, 1)]).returning(&[COUNT]);
     let write = Write {
         key: "row".into(),
@@ -52,10 +60,7 @@ async fn increment(server: &Server, request: u8) -> (i64, bool) {
 /// what a crash would leave.
 async fn crashed_folder() -> tempfile::TempDir {
     let [live, copy] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    let server = open_server(live.path(), true).await.unwrap();
-    let voters = vec![ReplicaId { server: ServerId(1), number: 1 }];
-    let region = Region { id: REGION, voters, ..Region::default() };
-    server.create(region, Table::new("t", [Family::new("f")])).await.unwrap();
+    let server = server_with_a_region(live.path()).await;
     for request in 1..=20 {
         increment(&server, request).await;
         if request == 10 {

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::changes::RecordValue;
 use super::keys::Bucket;
 use super::recent::Recent;
-use super::{Engine, Size, State};
+use super::{Engine, Fetched, Size, State};
 use crate::Failure;
 use crate::command::{Applied, Tick};
 
@@ -20,6 +20,7 @@ impl State {
         engine: &Engine,
         tick: Tick,
         writes: &[Write],
+        fetched: &Fetched,
     ) -> Result<Applied, Failure> {
         // Not even the clock moves: every replica of a merge's source must hand over the same.
         if let Err(fault) = self.meta.check_thawed() {
@@ -30,8 +31,8 @@ impl State {
         self.expire();
         let before = self.changes.bytes();
         let mut results = Vec::with_capacity(writes.len());
-        for write in writes {
-            results.push(self.apply_write(engine, write)?);
+        for (place, write) in writes.iter().enumerate() {
+            results.push(self.apply_write(engine, write, (fetched, place))?);
         }
         engine.count_unspilled(self.changes.bytes() - before);
         Ok(Applied::Written { results, last: self.meta.clock.last })
@@ -48,7 +49,12 @@ impl State {
         }
     }
 
-    fn apply_write(&mut self, engine: &Engine, write: &Write) -> Result<WriteResult, Failure> {
+    fn apply_write(
+        &mut self,
+        engine: &Engine,
+        write: &Write,
+        fetched: (&Fetched, usize),
+    ) -> Result<WriteResult, Failure> {
         if !self.meta.region.range.contains(&write.key) {
             return Ok(WriteResult::Moved);
         }
@@ -57,7 +63,7 @@ impl State {
         {
             return Ok(WriteResult::Done(first));
         }
-        let stored = self.row(engine, &write.key)?;
+        let stored = self.row(engine, &write.key, fetched)?;
         let moment = self.meta.clock.next_moment();
         let effect = match evaluate(&write.mutation, &stored, &self.meta.table, moment) {
             Ok(effect) => effect,
@@ -110,7 +116,7 @@ impl State {
         let before = self.changes.bytes();
         let mut keys = keys.into_iter();
         for (ScannedRow { row, .. }, key) in load.rows.iter().zip(&mut keys) {
-            let old = self.row(engine, &key)?;
+            let old = self.row(engine, &key, (&Fetched::default(), 0))?;
             // A copy that arrives late must not undo what was written since.
             if old.is_empty() {
                 self.put_row(engine, &key, &old, row.adopted_by(&self.meta.table));

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use authbase_model::Row;
+use authbase_model::{Row, TableId};
 use authbase_rpc::{decode, encode};
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use rocksdb::{
@@ -12,8 +12,9 @@ use rocksdb::{
 };
 use tokio::sync::Notify;
 
-use super::Meta;
+use super::cold_reads::ColdReads;
 use super::keys::{self, HeldKey};
+use super::{Meta, pace};
 use crate::Failure;
 
 /// Changes held in memory before a checkpoint is due.
@@ -67,6 +68,7 @@ impl quick_cache::Equivalent<CacheKey> for CacheProbe<'_> {
 
 pub struct Engine {
     pub(super) db: DB,
+    pub(super) cold_reads: ColdReads,
     cache: RowCache,
     /// As of the last flush.
     cache_has_room: AtomicBool,
@@ -105,6 +107,7 @@ pub(super) fn family_options(part: Part, blocks: Option<&rocksdb::Cache>) -> Opt
     }
     let mut options = common_options(false);
     options.set_block_based_table_factory(&table);
+    options.set_compaction_filter("pace", pace::pace_compaction);
     options.set_level_zero_file_num_compaction_trigger(8);
     options.set_level_zero_slowdown_writes_trigger(32);
     options.set_level_zero_stop_writes_trigger(48);
@@ -127,6 +130,7 @@ impl Engine {
         options.set_max_background_jobs(4);
         Ok(Self {
             db: DB::open_cf_descriptors(&options, path, families)?,
+            cold_reads: ColdReads::default(),
             cache: RowCache::with(
                 row_bytes / 1024,
                 row_bytes as u64,
@@ -143,6 +147,13 @@ impl Engine {
 
     pub(super) fn family(&self, part: Part) -> &ColumnFamily {
         self.db.cf_handle(part.name()).expect("opened with every family")
+    }
+
+    /// It may wait for the disk.
+    pub(super) fn read_row(&self, table: TableId, stored_key: &[u8]) -> Result<Row, Failure> {
+        let stored =
+            self.db.get_pinned_cf(self.family(Part::Rows), keys::row(table, stored_key))?;
+        Ok(Row::from_bytes(stored.as_deref().unwrap_or_default())?)
     }
 
     pub fn metas(&self) -> Result<Vec<Meta>, Failure> {
@@ -194,6 +205,9 @@ impl Engine {
     pub fn flush(&self) -> Result<(), Failure> {
         self.cache_has_room.store(self.cache.weight() < self.cache.capacity() / 4 * 3, Relaxed);
         let families = Part::ALL.map(|part| self.family(part));
+        let files = |family| self.db.property_int_value_cf(family, "rocksdb.num-files-at-level0");
+        let files = families.iter().filter_map(|family| files(family).ok()?).max();
+        pace::note_files_to_compact(files.unwrap_or(0));
         Ok(self.db.flush_cfs_opt(&families, &FlushOptions::default())?)
     }
 
@@ -232,6 +246,13 @@ impl Engine {
 
     pub fn is_checkpoint_due(&self) -> bool {
         self.unspilled_bytes.load(Relaxed) >= UNSPILLED_BYTES_DUE
+    }
+
+    /// Comes after a step of a checkpoint that began then.
+    pub fn rest_unless_behind(&self, began: std::time::Instant) {
+        if self.unspilled_bytes.load(Relaxed) < UNSPILLED_BYTES_DUE {
+            pace::rest(began);
+        }
     }
 
     /// Checkpoints have fallen behind, so more changes must wait.

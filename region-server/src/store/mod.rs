@@ -10,19 +10,22 @@
 mod answers;
 mod apply;
 mod changes;
+mod cold_reads;
 mod engine;
 mod keys;
 mod meta;
+mod pace;
 mod recent;
 mod region;
 mod reshape;
+mod rows;
 mod scan;
 mod staging;
 mod view;
 
 pub use engine::Engine;
 pub use meta::{Meta, Size};
-pub use region::RegionStore;
-use region::State;
+pub use region::{RegionStore, State};
+pub use rows::Fetched;
 pub use staging::{Chunk, Staged, Staging};
 pub use view::{Export, View};

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use authbase_model::Row;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use rocksdb::{IteratorMode, ReadOptions, WriteBatch};
 use tokio::time::Instant;
@@ -34,7 +33,9 @@ pub struct State {
     pub ticked_at: Instant,
     pub(super) changes: Changes,
     /// On their way into RocksDB.
-    spilling: Option<Arc<Changes>>,
+    pub(super) spilling: Option<Arc<Changes>>,
+    /// How many times `changes` has been emptied.
+    pub(super) spills: u64,
     /// The applied index that RocksDB has.
     spilled_index: Option<u64>,
     pub(super) cache_tag: u64,
@@ -50,6 +51,7 @@ impl State {
             settling: false,
             changes: Changes::default(),
             spilling: None,
+            spills: 0,
             spilled_index: meta.progress.index(),
             cache_tag: engine.new_cache_tag(),
             meta,
@@ -70,29 +72,6 @@ impl State {
         Ok(Self::new(engine, meta, answers))
     }
 
-    /// The row as stored. The caller's lock keeps a write from slipping between a read of RocksDB
-    /// and the caching of its result.
-    pub fn row(&self, engine: &Engine, stored_key: &[u8]) -> Result<Row, Failure> {
-        if let Some(row) = engine.cached(self.cache_tag, stored_key) {
-            return Ok(row);
-        }
-        let row = self.uncached_row(engine, stored_key)?;
-        if !row.is_empty() {
-            engine.cache(self.cache_tag, stored_key, &row);
-        }
-        Ok(row)
-    }
-
-    fn uncached_row(&self, engine: &Engine, stored_key: &[u8]) -> Result<Row, Failure> {
-        let spilling = || self.spilling.as_ref()?.row(stored_key);
-        if let Some(row) = self.changes.row(stored_key).or_else(spilling) {
-            return Ok(row.clone());
-        }
-        let key = keys::row(self.meta.table.id, stored_key);
-        let stored = engine.db.get_pinned_cf(engine.family(Part::Rows), key)?;
-        Ok(Row::from_bytes(stored.as_deref().unwrap_or_default())?)
-    }
-
     /// Adds the region's metadata and answers to a batch.
     pub(super) fn describe(&mut self, engine: &Engine, batch: &mut WriteBatch) {
         engine.put_meta(batch, &self.meta);
@@ -103,6 +82,7 @@ impl State {
     /// Gives up the changes that are only in memory.
     pub(super) fn take_changes(&mut self, engine: &Engine) -> Changes {
         engine.count_spilled(self.changes.bytes());
+        self.spills += 1;
         std::mem::take(&mut self.changes)
     }
 }
