@@ -1,6 +1,5 @@
 //! The `authbase` binary: the server and the commands that administer it.
 
-mod allocator;
 mod cli;
 mod commands;
 mod exit;
@@ -11,6 +10,9 @@ mod settings;
 mod units;
 
 use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     exit::code(cli::run())

@@ -91,8 +91,8 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn the_layout_is_postcards(number: u64, shift in 0..64, length in 0..20_000usize, cut in 0..8) {
-            let (number, bytes) = (number >> shift, (0..length >> cut).map(|at| at as u8));
+        fn the_layout_is_postcards(number: u64, shift in 0..64, length in 0..20_000usize, cut in 0..8usize) {
+            let (number, bytes) = (number >> shift, (0..(length >> cut)).map(|at| at as u8));
             let bytes: Vec<_> = bytes.collect();
             let mut out = Vec::new();
             put_number(number, &mut out);

@@ -98,11 +98,14 @@ impl Server {
                 let given = KeyRange::new(at.clone(), region.range.end.clone());
                 let child_size =
                     self.read(replica, given, |view, given| view.size_of(given)).await?;
-                group.confirm_lead().await?;
+                self.flush_ahead(replica).await?;
                 Command::Split { version, at, child, child_size }
             }
             Order::SetSchema { table } => Command::SetSchema(table),
-            Order::Freeze { version, freeze } => Command::Freeze { version, freeze },
+            Order::Freeze { version, freeze } => {
+                self.flush_ahead(replica).await?;
+                Command::Freeze { version, freeze }
+            }
             Order::Thaw { version } => Command::Thaw { version },
             Order::Absorb { version, source } => Command::Absorb { version, source },
             Order::AbortMerge { source } => Command::AbortMerge { source },
@@ -120,6 +123,15 @@ impl Server {
             Applied::Absorbed(absorbed) => Ok(Ordered::Absorbed(absorbed)),
             _ => Ok(Ordered::Done),
         }
+    }
+
+    /// For a command whose flush holds up the region's writes: leaves that flush little to do.
+    async fn flush_ahead(&self, replica: &Replica) -> Result<(), Fault> {
+        if self.health.has_spare_room() {
+            let store = replica.store.clone();
+            blocking(move || store.persist()).await.map_err(|failure| self.alarm.raise(failure))?;
+        }
+        replica.group.confirm_lead().await
     }
 
     /// Hashes in the background, while the replica goes on applying.

@@ -179,7 +179,8 @@ impl Server {
         let (log_folder, for_log) = (folder.join(LOG_FOLDER), alarm.clone());
         let log = blocking(move || Log::open(&log_folder, create, for_log)).await?;
         let (rows_folder, arrivals) = (folder.join(ROWS_FOLDER), arrivals_folder.clone());
-        // RocksDB starts its threads for flushes and compaction here.
+        Engine::start_flushing_thread()?;
+        // RocksDB starts its threads for compaction here.
         let engine = yielding(move || {
             let engine = Engine::open(&rows_folder, create, cache_bytes)?;
             Staged::recover(&arrivals, &engine).map(|()| Arc::new(engine))

@@ -34,7 +34,6 @@ pub fn init(zookeeper: &str, secret: &Path) -> Result<()> {
 }
 
 pub fn run(settings: ServeSettings) -> Result<()> {
-    crate::allocator::keep_freed_memory_between_checkpoints();
     raise_file_limit();
     abort_on_panic();
     let runtime = start_runtime(settings.threads)?;

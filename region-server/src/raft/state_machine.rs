@@ -80,7 +80,7 @@ impl StateMachine {
         let store = self.store.clone();
         match command.map(|command| &**command) {
             Some(Command::Freeze { .. } | Command::Thaw { .. }) => {
-                blocking(move || store.spill().and_then(|_| store.engine.flush())).await?;
+                blocking(move || store.persist()).await?;
                 self.store.state.write().settling = false;
             }
             Some(Command::Checkpoint) => {

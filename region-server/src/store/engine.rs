@@ -118,6 +118,13 @@ pub(super) fn family_options(part: Part, blocks: Option<&rocksdb::Cache>) -> Opt
 }
 
 impl Engine {
+    /// RocksDB's threads take the priority of the one that starts them. Splits and merges wait for
+    /// flushes, so this comes before an `open` at a low priority.
+    pub fn start_flushing_thread() -> Result<(), Failure> {
+        rocksdb::Env::new()?.set_high_priority_background_threads(1);
+        Ok(())
+    }
+
     pub fn open(path: &Path, create: bool, cache_bytes: usize) -> Result<Self, Failure> {
         let block_bytes = cache_bytes / 3;
         let row_bytes = cache_bytes - block_bytes;

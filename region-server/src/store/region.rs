@@ -106,8 +106,13 @@ impl RegionStore {
         self.spill_in_turn(|state| state.meta.progress.index().filter(|_| !state.retired))
     }
 
+    /// Makes all that has been applied durable without the log.
+    pub fn persist(&self) -> Result<(), Failure> {
+        self.spill().and_then(|_| self.engine.flush())
+    }
+
     /// Reads and writes go on meanwhile. `look` sees the state that is spilled.
-    fn spill_in_turn<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T, Failure> {
+    pub(super) fn spill_in_turn<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T, Failure> {
         let mut state = self.state.write();
         let seen = look(&state);
         if state.retired || state.spilled_index == state.meta.progress.index() {

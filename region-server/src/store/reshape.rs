@@ -1,7 +1,8 @@
 //! Splits and merges, as they touch storage. No row moves: ranges change hands.
 //!
 //! Each is one write batch and is flushed before it returns, so a crash sees all of it or none,
-//! and it is never replayed once the other region has gone its own way.
+//! and it is never replayed once the other region has gone its own way. Changes are spilled
+//! first, and RocksDB is written last, so that neither holds up those who wait for the state.
 
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ impl RegionStore {
         advance: impl FnOnce(&mut Meta),
     ) -> Result<Arc<Self>, Failure> {
         let (engine, _turn) = (&self.engine, self.turn());
+        self.spill_in_turn(|_| ())?;
         let mut state = self.state.write();
         let parent = &mut state.meta;
         let (low, high) = parent.region.range.split_at(at).expect("checked by the caller");
@@ -43,11 +45,10 @@ impl RegionStore {
         let mut child = State::new(engine, meta, state.answers.inherited());
 
         let mut batch = WriteBatch::default();
-        state.take_changes(engine).write_to(&mut batch, engine, state.meta.table.id);
         state.describe(engine, &mut batch);
         child.describe(engine, &mut batch);
-        engine.write(batch)?;
         drop(state);
+        engine.write(batch)?;
         engine.flush()?;
         Ok(Self::with_state(child, engine.clone()))
     }
@@ -60,6 +61,7 @@ impl RegionStore {
         advance: impl FnOnce(&mut Meta),
     ) -> Result<(), Failure> {
         let (engine, _turn) = (&self.engine, self.turn());
+        self.spill_in_turn(|_| ())?;
         let source = source.state.read();
         let mut state = self.state.write();
         let meta = &mut state.meta;
@@ -81,11 +83,10 @@ impl RegionStore {
         state.cache_tag = engine.new_cache_tag();
 
         let mut batch = WriteBatch::default();
-        state.take_changes(engine).write_to(&mut batch, engine, state.meta.table.id);
         state.describe(engine, &mut batch);
         engine.forget(&mut batch, &source.meta);
-        engine.write(batch)?;
         drop(state);
+        engine.write(batch)?;
         engine.flush()
     }
 }

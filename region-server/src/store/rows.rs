@@ -9,10 +9,12 @@ use bytes::Bytes;
 use super::{Engine, RegionStore, State};
 use crate::Failure;
 
+/// Each page of a scan spills its region, so a read ahead can go stale more than once.
+const FETCHES_MAX: usize = 3;
+
 /// What RocksDB had for the keys that memory lacked.
 #[derive(Default)]
 pub struct Fetched {
-    /// The state's cache tag and count of spills.
     as_of: (u64, u64),
     /// By the key's place among those asked for, in order.
     places: Vec<usize>,
@@ -20,6 +22,10 @@ pub struct Fetched {
 }
 
 impl State {
+    fn era(&self) -> (u64, u64) {
+        (self.cache_tag, self.spills)
+    }
+
     pub fn row_in_memory(&self, engine: &Engine, stored_key: &[u8]) -> Option<Row> {
         let spilling = || self.spilling.as_ref()?.row(stored_key);
         let changed = || self.changes.row(stored_key).or_else(spilling).cloned();
@@ -38,7 +44,7 @@ impl State {
             return Ok(row);
         }
         let row = match fetched.places.binary_search(&place) {
-            Ok(at) if fetched.as_of == (self.cache_tag, self.spills) => fetched.rows[at].clone(),
+            Ok(at) if fetched.as_of == self.era() => fetched.rows[at].clone(),
             _ => engine.read_row(self.meta.table.id, stored_key)?,
         };
         if !row.is_empty() {
@@ -52,6 +58,19 @@ impl RegionStore {
     /// Comes before [`State::row`], so that it seldom has to wait for the disk.
     pub async fn fetch(
         &self,
+        stored_keys: impl Iterator<Item = &Bytes> + Clone,
+    ) -> Result<Fetched, Failure> {
+        for _ in 1..FETCHES_MAX {
+            let fetched = self.fetch_once(stored_keys.clone()).await?;
+            if fetched.rows.is_empty() || fetched.as_of == self.state.read().era() {
+                return Ok(fetched);
+            }
+        }
+        self.fetch_once(stored_keys).await
+    }
+
+    async fn fetch_once(
+        &self,
         stored_keys: impl Iterator<Item = &Bytes>,
     ) -> Result<Fetched, Failure> {
         let (table, as_of, (places, cold)): (_, _, (Vec<_>, Vec<_>)) = {
@@ -59,7 +78,7 @@ impl RegionStore {
             let is_cold = |key: &Bytes| state.row_in_memory(&self.engine, key).is_none();
             let cold = stored_keys.enumerate().filter(|(_, key)| is_cold(key));
             let cold = cold.map(|(place, key)| (place, key.clone()));
-            (state.meta.table.id, (state.cache_tag, state.spills), cold.unzip())
+            (state.meta.table.id, state.era(), cold.unzip())
         };
         if cold.is_empty() {
             return Ok(Fetched::default());
